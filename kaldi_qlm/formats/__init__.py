@@ -1,0 +1,1 @@
+"""Kaldi's files, from bytes to records and back."""

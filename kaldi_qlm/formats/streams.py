@@ -1,0 +1,107 @@
+"""Opening what Kaldi calls extended filenames: a file, `-`, `command |` or `| command`.
+
+Only a `str` is read that way. A `Path` is always a file, whatever characters its name has.
+"""
+
+import io
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from isal import igzip, isal_zlib
+
+from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.atomic import atomic_file
+
+Location = str | Path
+
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+@contextmanager
+def open_input(location: Location, offset: int = 0) -> Iterator[BinaryIO]:
+    """The bytes at `location`, unpacked if they are gzipped."""
+    with ExitStack() as stack:
+        if location == "-":
+            raw = sys.stdin.buffer
+        elif isinstance(location, str) and location.rstrip().endswith("|"):
+            raw = stack.enter_context(_pipe(location.rstrip()[:-1], writing=False))
+        else:
+            raw = stack.enter_context(Path(location).open("rb"))
+        gzipped = cast(io.BufferedReader, raw).peek(2).startswith(_GZIP_MAGIC)
+        try:
+            stream = cast(BinaryIO, stack.enter_context(igzip.open(raw, "rb"))) if gzipped else raw
+            if offset:
+                stream.seek(offset)
+            yield stream
+        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+            raise InputError(f"{location}: the gzip data is cut off or damaged ({error})") from None
+
+
+@contextmanager
+def open_output(location: Location) -> Iterator[BinaryIO]:
+    """A stream to `location`, gzipped if it is a file named *.gz. A file appears whole or not at all."""
+    if location == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif isinstance(location, str) and location.lstrip().startswith("|"):
+        with _pipe(location.lstrip()[1:], writing=True) as stream:
+            yield stream
+    elif Path(location).suffix == ".gz":
+        with atomic_file(Path(location)) as raw, igzip.IGzipFile("", "wb", 1, raw, mtime=0) as packed:
+            yield cast(BinaryIO, packed)
+    else:
+        with atomic_file(Path(location)) as stream:
+            yield stream
+
+
+def is_file(location: Location) -> bool:
+    """Whether this names a file, not a pipe or a standard stream."""
+    if isinstance(location, Path):
+        return True
+    return location != "-" and location.strip() == location.strip().strip("|")
+
+
+def split_fields(line: str) -> list[str]:
+    """Split at spaces and tabs only: as in Kaldi, a no-break space is part of a symbol."""
+    if line.isascii():
+        return line.split()
+    return [field.decode() for field in line.encode().split()]
+
+
+def read_fields(location: Location) -> Iterator[tuple[int, list[str]]]:
+    """The number and the fields of each line that has any."""
+    with open_input(location) as stream:
+        try:
+            for number, line in enumerate(io.TextIOWrapper(stream, encoding="utf-8-sig"), 1):
+                if "\0" in line:
+                    raise UnicodeError
+                if fields := split_fields(line):
+                    yield number, fields
+        except UnicodeError:
+            raise InputError(f"{location}: this is not UTF-8 text; convert it with iconv") from None
+
+
+@contextmanager
+def _pipe(command: str, writing: bool) -> Iterator[BinaryIO]:
+    # With pipefail, `gunzip -c missing.gz | lattice-copy ...` fails as a whole.
+    process = subprocess.Popen(
+        ["bash", "-o", "pipefail", "-c", command],
+        stdin=subprocess.PIPE if writing else None,
+        stdout=None if writing else subprocess.PIPE,
+    )
+    stream = cast(BinaryIO, process.stdin or process.stdout)
+    try:
+        yield stream
+        stream.close()
+    except BrokenPipeError:
+        raise InputError(f"the command '{command.strip()}' stopped reading its input") from None
+    finally:
+        with suppress(BrokenPipeError):
+            stream.close()
+        status = process.wait()
+    if status:
+        raise InputError(f"the command '{command.strip()}' failed with status {status}")

@@ -1,0 +1,73 @@
+"""Kaldi's `text`: on each line a key, then symbols."""
+
+import re
+from collections.abc import Container, Mapping, Sequence
+
+from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.specifiers import parse_specifier
+from kaldi_qlm.formats.streams import Location, open_output, read_fields
+
+Transcripts = dict[str, list[str]]
+
+_Lines = list[tuple[int, list[str]]]
+# In a text this long, first words that never recur are keys, whatever they look like.
+_LINES_THAT_MUST_REPEAT = 50
+
+
+def read_transcripts(location: Location, keys: bool = True, known: Container[str] = ()) -> Transcripts:
+    """Each line's symbols, without any `<s>` and `</s>` around them.
+
+    Without `keys`, a line is all symbols and its number is its key. A file of the other kind is refused;
+    `known` symbols, such as a model's vocabulary, help to tell even in a single line.
+    """
+    lines = list(read_fields(parse_specifier(location).archive or location))
+    if not lines:
+        raise InputError(f"{location}: there is no text in it")
+    if not keys:
+        _refuse_keys(location, lines, known)
+        return {str(number): _unbracketed(fields) for number, fields in lines}
+    _refuse_plain_lines(location, lines, known)
+    transcripts: Transcripts = {}
+    for number, (key, *symbols) in lines:
+        if key in transcripts:
+            raise InputError(
+                f"{location}: line {number}: the key '{key}' comes a second time; "
+                "remove one, or pass --no-keys if the lines have no keys"
+            )
+        transcripts[key] = _unbracketed(symbols)
+    return transcripts
+
+
+def write_transcripts(location: Location, transcripts: Mapping[str, Sequence[str]]) -> None:
+    with open_output(parse_specifier(location).archive or location) as stream:
+        stream.writelines(f"{' '.join([key, *symbols])}\n".encode() for key, symbols in transcripts.items())
+
+
+def _unbracketed(symbols: list[str]) -> list[str]:
+    return symbols[symbols[:1] == ["<s>"] : len(symbols) - (symbols[-1:] == ["</s>"])]
+
+
+def _first_fields_that_are_symbols(lines: _Lines, known: Container[str]) -> list[str]:
+    later = {field for _, fields in lines for field in fields[1:]} | {"<s>"}
+    return [fields[0] for _, fields in lines if fields[0] in later or fields[0] in known]
+
+
+def _refuse_plain_lines(location: Location, lines: _Lines, known: Container[str]) -> None:
+    symbols = _first_fields_that_are_symbols(lines, known)
+    # Lines numbered 1, 2, 3 have keys, even where numbers are words too.
+    numbered = len({fields[0] for _, fields in lines if fields[0].isdecimal()}) == len(lines)
+    if len(symbols) > len(lines) / 2 and not numbered:
+        raise InputError(
+            f"{location}: the lines start with symbols such as '{symbols[0]}', not with utterance keys; "
+            "add keys, or pass --no-keys to read plain lines"
+        )
+
+
+def _refuse_keys(location: Location, lines: _Lines, known: Container[str]) -> None:
+    firsts = {fields[0] for _, fields in lines}
+    unique = len(firsts) > 0.9 * len(lines) and any(len(fields) > 1 for _, fields in lines)
+    keylike = len(lines) >= _LINES_THAT_MUST_REPEAT or all(re.search(r"[\d_]", first) for first in firsts)
+    if unique and keylike and len(_first_fields_that_are_symbols(lines, known)) <= 0.1 * len(lines):
+        raise InputError(
+            f"{location}: the lines start with utterance keys such as '{lines[0][1][0]}'; leave out --no-keys"
+        )

@@ -1,0 +1,1 @@
+"""Language models: the contracts, each model's inference, saving and loading. Never sees a lattice."""

@@ -1,0 +1,56 @@
+"""The symbols that a model knows, and the numbers that it knows them by."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from kaldi_qlm.errors import InputError
+
+# One symbol stands both before and behind every sentence.
+BOUNDARY = 0
+BOUNDARY_SYMBOL = "</s>"
+
+
+class Vocabulary:
+    """Symbol i of `symbols` has the number i + 1, behind the boundary.
+
+    With an `unknown` symbol, any other symbol is scored as that one, at an extra cost: its entry in
+    `unknown_costs`, or else `unknown_cost`. Without, it is an error.
+    """
+
+    def __init__(
+        self,
+        symbols: Iterable[str],
+        unknown: str | None = None,
+        unknown_costs: Mapping[str, float] | None = None,
+        unknown_cost: float = 0.0,
+    ) -> None:
+        self.symbols = [BOUNDARY_SYMBOL, *symbols]
+        self.numbers = {symbol: number for number, symbol in enumerate(self.symbols)}
+        if len(self.numbers) != len(self.symbols):
+            raise InputError(f"a vocabulary lists each symbol once, and not {BOUNDARY_SYMBOL}, which all have")
+        self.unknown = unknown
+        self._unknown_costs = unknown_costs or {}
+        self._unknown_cost = unknown_cost
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    def __contains__(self, symbol: object) -> bool:
+        return symbol in self.numbers
+
+    def can_score(self, symbol: str) -> bool:
+        return self.unknown is not None or symbol in self.numbers
+
+    def encode(self, symbols: Sequence[str]) -> list[int]:
+        return [self.numbers.get(symbol) or self._stand_in(symbol) for symbol in symbols]
+
+    def extra_cost(self, symbol: str) -> float:
+        return 0.0 if symbol in self.numbers else self._unknown_costs.get(symbol, self._unknown_cost)
+
+    def _stand_in(self, symbol: str) -> int:
+        if symbol == BOUNDARY_SYMBOL:
+            raise InputError(f"{BOUNDARY_SYMBOL} stands inside the sentence; put each sentence on its own line")
+        if self.unknown is not None:
+            return self.numbers[self.unknown]
+        other_case = [known for known in self.symbols if known.lower() == symbol.lower()]
+        remedy = f"it has '{other_case[0]}', so check the case" if other_case else "train on text that has it"
+        raise InputError(f"the model lacks the symbol '{symbol}'; {remedy}")
