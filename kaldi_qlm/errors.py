@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file or a setting is at fault. The message names the place, the cause and the remedy."""
 
 
+class EmptyLatticeError(InputError):
+    """The lattice has no path."""
+
+
 @contextmanager
 def located(place: object) -> Iterator[None]:
     """Put `place` in front of the message of any InputError raised inside."""

@@ -36,10 +36,8 @@ def atomic_directory(path: Path, marker: str, outdated: Sequence[str] = ()) -> I
     `marker` is the file without which readers refuse the directory. In one that exists already it is
     removed first and written last. Files that match `outdated` go too; all others stay.
     """
-    existed = path.exists()
-    if existed and not path.is_dir():
-        raise InputError(f"{path}: this is a file, and the output is a directory; choose another name")
-    staging = _partial(path if existed else path.parent, path.name)
+    check_directory(path)
+    staging = _partial(path if path.exists() else path.parent, path.name)
     staging.mkdir(parents=True, exist_ok=True)
     try:
         yield staging
@@ -53,6 +51,15 @@ def atomic_directory(path: Path, marker: str, outdated: Sequence[str] = ()) -> I
             new.replace(path / new.name)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def check_directory(path: Path) -> None:
+    """Raise unless files can be written in this directory, once it is made."""
+    nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest}: this is a file, and the output needs a directory; choose another name")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest}: there is no permission to write here; choose another output")
 
 
 def _partial(directory: Path, name: str) -> Path:

@@ -33,7 +33,7 @@ class Header:
 
 @dataclass(frozen=True)
 class Grammar:
-    """A weighted acceptor: the output side of an FST. Arcs are sorted by source."""
+    """A weighted acceptor: the output side of an FST."""
 
     start: int
     final: np.ndarray

@@ -12,7 +12,7 @@ import numpy as np
 from kaldi_qlm.jit import kernel
 from kaldi_qlm.lattice.core import Lattice
 from kaldi_qlm.lattice.order import ordered
-from kaldi_qlm.lattice.paths import Hypothesis, cheapest_to_end, depths
+from kaldi_qlm.lattice.paths import Hypothesis, depths, detours
 from kaldi_qlm.ragged import Ragged
 
 
@@ -29,11 +29,9 @@ def count_paths(lattice: Lattice) -> float:
 
 def cheapest_paths(lattice: Lattice, costs: np.ndarray, n: int) -> Ragged:
     """The arcs of the `n` cheapest paths of an ordered lattice, cheapest first."""
-    ahead, best_arc = cheapest_to_end(lattice, costs)
-    excess = costs + ahead[lattice.target] - ahead[lattice.source]
+    excess = detours(lattice, costs)
     # Each state's arcs in order of excess, its best arc first.
-    is_detour = best_arc[lattice.source] != np.arange(lattice.num_arcs)
-    ranked = np.lexsort((excess, is_detour, lattice.source)).astype(np.int32)
+    ranked = np.lexsort((excess, lattice.source)).astype(np.int32)
     n = int(min(n, count_paths(lattice)))
     longest = int(depths(lattice)[-1])
     return Ragged(*_enumerate(lattice.first_arcs(), ranked, lattice.target[ranked], excess[ranked], n, longest))

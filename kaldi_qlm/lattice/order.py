@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kaldi_qlm.errors import InputError
+from kaldi_qlm.errors import EmptyLatticeError, InputError
 from kaldi_qlm.jit import kernel
 from kaldi_qlm.lattice.core import Lattice
 
@@ -13,7 +13,7 @@ def ordered(lattice: Lattice) -> Lattice:
     Arcs of infinite cost are dropped. A cycle, a NaN or a lattice without a path is an InputError.
     """
     if lattice.num_states == 0:
-        raise InputError("the lattice is empty; decode this utterance again with a wider beam")
+        raise EmptyLatticeError("the lattice is empty; decode this utterance again with a wider beam")
     with np.errstate(invalid="ignore"):
         costs = lattice.graph + lattice.acoustic
     if not (costs > -np.inf).all():
@@ -22,7 +22,7 @@ def ordered(lattice: Lattice) -> Lattice:
     if cyclic:
         raise InputError("the lattice has a cycle")
     if len(arcs) == 0:
-        raise InputError("the lattice is empty: no path of finite cost reaches a final state")
+        raise EmptyLatticeError("the lattice is empty: no path of finite cost reaches a final state")
     return lattice.rewired(arcs, numbers[lattice.source[arcs]], numbers[lattice.target[arcs]], int(numbers[-1]))
 
 

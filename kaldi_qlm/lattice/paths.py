@@ -1,13 +1,17 @@
 """Cheapest paths. Functions that take arc costs need an ordered lattice; the others order it themselves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from kaldi_qlm.jit import kernel
 from kaldi_qlm.lattice.core import EPSILON, Lattice
 from kaldi_qlm.lattice.order import ordered
+from kaldi_qlm.ragged import Ragged
+
+Path = TypeVar("Path", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -37,17 +41,40 @@ class Hypothesis:
 
 def best_path(lattice: Lattice, lmwt: float = 10, penalty: float = 0.0) -> Hypothesis:
     lattice = ordered(lattice)
-    _, best_arc = cheapest_to_end(lattice, lattice.costs(lmwt, penalty))
-    return Hypothesis.along(lattice, follow(best_arc, lattice.target, np.zeros(1, np.int64))[0])
+    return Hypothesis.along(lattice, _best_arcs(lattice, lattice.costs(lmwt, penalty)))
 
 
-def prune(lattice: Lattice, beam: float, lmwts: Sequence[float] = (10,)) -> Lattice:
-    """Keep each arc that lies on a path within `beam` of the best, at any of the LM weights."""
+def prune(lattice: Lattice, beam: float, lmwt: float = 10) -> Lattice:
+    """Keep the arcs of the paths within `beam` of the best at `lmwt`, and of the winners at other weights."""
     lattice = ordered(lattice)
-    slack = np.min([arc_slack(lattice, lattice.costs(lmwt)) for lmwt in lmwts], axis=0)
+
+    def best_at(weight: float) -> tuple[tuple[int, ...], float, float]:
+        arcs = _best_arcs(lattice, lattice.costs(weight))
+        return tuple(arcs.tolist()), lattice.graph[arcs].sum(dtype=float), lattice.acoustic[arcs].sum(dtype=float)
+
     # Rounding can leave the best path itself a little slack.
-    kept = slack <= beam + 1e-6
+    kept = arc_slack(lattice, lattice.costs(lmwt)) <= beam + 1e-6
+    for arcs in winners(best_at):
+        kept[list(arcs)] = True
     return ordered(replace(lattice, graph=np.where(kept, lattice.graph, np.float32(np.inf))))
+
+
+def winners(best_at: Callable[[float], tuple[Path, float, float]]) -> set[Path]:
+    """Each path that is best at some LM weight from 1 to 20, whole or not.
+
+    `best_at(lmwt)` gives the best path with its graph and acoustic costs. If another path wins between
+    two winners, it does so at the weight where those two tie.
+    """
+    low, high = best_at(1), best_at(20)
+    found, gaps = {low[0], high[0]}, [(low, high)]
+    while gaps:
+        left, right = gaps.pop()
+        if left[1] > right[1] and right[2] > left[2]:
+            between = best_at((right[2] - left[2]) / (left[1] - right[1]))
+            if between[0] not in found:
+                found.add(between[0])
+                gaps += [(left, between), (between, right)]
+    return found
 
 
 def arc_slack(lattice: Lattice, costs: np.ndarray) -> np.ndarray:
@@ -55,6 +82,12 @@ def arc_slack(lattice: Lattice, costs: np.ndarray) -> np.ndarray:
     ahead, _ = cheapest_to_end(lattice, costs)
     behind, _ = cheapest_from_start(lattice, costs)
     return behind[lattice.source] + costs + ahead[lattice.target] - ahead[0]
+
+
+def detours(lattice: Lattice, costs: np.ndarray) -> np.ndarray:
+    """How much more the best way on from its source costs if it must take this arc."""
+    ahead, _ = cheapest_to_end(lattice, costs)
+    return costs + ahead[lattice.target] - ahead[lattice.source]
 
 
 def cheapest_to_end(lattice: Lattice, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,6 +103,15 @@ def cheapest_from_start(lattice: Lattice, costs: np.ndarray) -> tuple[np.ndarray
 def depths(lattice: Lattice) -> np.ndarray:
     """The most arcs on any way to each state. Every arc leads to a greater depth."""
     return (-cheapest_from_start(lattice, np.full(lattice.num_arcs, -1.0))[0]).astype(np.int32)
+
+
+def cheapest_from(starts: np.ndarray, lattice: Lattice, costs: np.ndarray) -> Ragged:
+    """The arcs of the best path of each of several lattices that lie side by side."""
+    return Ragged(*_follow(cheapest_to_end(lattice, costs)[1], lattice.target, starts))
+
+
+def _best_arcs(lattice: Lattice, costs: np.ndarray) -> np.ndarray:
+    return cheapest_from(np.zeros(1, np.int64), lattice, costs)[0]
 
 
 @kernel
@@ -88,8 +130,7 @@ def _relax(
 
 
 @kernel
-def follow(best_arc: np.ndarray, target: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The arcs of the best path from each start, one path after another, and their offsets."""
+def _follow(best_arc: np.ndarray, target: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     arcs = np.empty(len(best_arc), np.int64)
     offsets = np.zeros(len(starts) + 1, np.int64)
     count = 0

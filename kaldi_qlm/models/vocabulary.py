@@ -54,3 +54,8 @@ class Vocabulary:
         other_case = [known for known in self.symbols if known.lower() == symbol.lower()]
         remedy = f"it has '{other_case[0]}', so check the case" if other_case else "train on text that has it"
         raise InputError(f"the model lacks the symbol '{symbol}'; {remedy}")
+
+
+def unknown_among(symbols: Sequence[str]) -> str | None:
+    """The symbol that, by custom, stands for all others."""
+    return next((symbol for symbol in ("<unk>", "<UNK>") if symbol in symbols), None)

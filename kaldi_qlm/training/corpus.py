@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from kaldi_qlm.errors import InputError
-from kaldi_qlm.models.vocabulary import BOUNDARY, Vocabulary
+from kaldi_qlm.models.vocabulary import BOUNDARY, Vocabulary, unknown_among
 from kaldi_qlm.ragged import Ragged
 from kaldi_qlm.training.repeats import repeat_groups
 
 Text = Sequence[Sequence[str]]
 
-_UNKNOWN_SYMBOLS = ("<unk>", "<UNK>")
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.08, 2000
 # If this share of the dev text repeats the training text, repeats are what the model will meet.
 _NATURAL_REPEATS = 0.1
@@ -68,7 +67,7 @@ def prepare(text: Text, dev_text: Text | None, random: np.random.Generator) -> t
     symbols = sorted({symbol for sentence in text for symbol in sentence})
     if not symbols:
         raise InputError("the training text has no symbols")
-    vocabulary = Vocabulary(symbols, next((symbol for symbol in _UNKNOWN_SYMBOLS if symbol in symbols), None))
+    vocabulary = Vocabulary(symbols, unknown_among(symbols))
     rows = [vocabulary.encode(sentence) for sentence in text]
     dev_rows = [vocabulary.encode([*filter(vocabulary.can_score, sentence)]) for sentence in dev_text or ()]
     if dev_text is not None and sum(map(len, dev_rows)) <= sum(map(len, dev_text)) / 2:

@@ -18,6 +18,7 @@ class Settings:
     averaging: float
     # On the outputs and the recurrent weights; a third of it on the embeddings.
     dropout: float = 0.0
+    weight_decay: float = 0.0
 
 
 DEFAULTS = {

@@ -1,0 +1,3 @@
+from kaldi_qlm.cli import main
+
+main()

@@ -1,0 +1,61 @@
+"""The `kaldi-qlm` command. Each subcommand is a module with a `command` function, which imports its work."""
+
+import gc
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from kaldi_qlm import __version__
+from kaldi_qlm.errors import InputError
+
+COMMANDS = ("train", "ppl", "score", "rescore", "evaluate")
+
+
+def main() -> None:
+    # Importing numba makes many objects and no garbage; looking for some would take a tenth of a second.
+    gc.set_threshold(1_000_000)
+    # Leave as on Ctrl-C, so that partial outputs are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and give its exit status."""
+    import typer
+
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+
+    @app.callback(invoke_without_command=True)
+    def top(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+        """Rescore Kaldi lattices and N-best lists with a quantum language model, or any other."""
+        if version:
+            print(__version__)
+
+    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
+        app.command(name)(importlib.import_module(f"kaldi_qlm.cli.{name}").command)
+    try:
+        app(list(arguments), prog_name="kaldi-qlm")
+    except SystemExit as exit:
+        return int(exit.code or 0)
+    except InputError as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        return _fail("there is not enough memory; lower --nbest, --beam, --size or --jobs")
+    return 0
+
+
+def _fail(message: str) -> int:
+    print(f"kaldi-qlm: error: {message}", file=sys.stderr)
+    return 1

@@ -1,0 +1,39 @@
+"""Results go to stdout; notes and progress go to stderr."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def print_json(content: object) -> None:
+    print(json.dumps(content, indent=1))
+
+
+def print_table(rows: Sequence[Sequence[object]], left: Sequence[int] = ()) -> None:
+    """Columns are set flush right, but for those in `left`."""
+    cells = [[*map(str, row)] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (cell.ljust(widths[at]) if at in left else cell.rjust(widths[at]) for at, cell in enumerate(row))
+        print("  ".join(padded).rstrip())
+
+
+@contextmanager
+def progress_bar(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
+    """Gives a function that takes the fields of rich's `Progress.update`. Shows nothing in a log file."""
+    if not sys.stderr.isatty():
+        yield lambda **_: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    count = TextColumn("{task.percentage:3.0f}%" if total else "{task.completed:.0f} utterances")
+    columns = TextColumn("{task.description}"), BarColumn(), count, TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(description, total=total)
+        yield lambda **fields: progress.update(task, **fields)

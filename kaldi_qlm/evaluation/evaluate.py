@@ -1,0 +1,75 @@
+"""Error rates of a decode over a range of LM weights."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from kaldi_qlm.batching import batches
+from kaldi_qlm.errors import InputError
+from kaldi_qlm.evaluation.counts import Counts
+from kaldi_qlm.evaluation.grader import Grader, Labels, best_labels
+from kaldi_qlm.formats.decodes import Decode, Entry
+from kaldi_qlm.formats.streams import Location
+from kaldi_qlm.formats.transcripts import Transcripts
+from kaldi_qlm.lattice.core import side_by_side
+
+LMWTS = range(1, 21)
+_BATCH_ARCS = 30_000
+
+
+@dataclass(frozen=True)
+class Result:
+    """At one setting: each utterance's normalised hypothesis, and its row of `count_errors`."""
+
+    lmwt: float
+    penalty: float
+    hypotheses: Transcripts
+    rows: np.ndarray
+
+    @cached_property
+    def counts(self) -> Counts:
+        return Counts.total(self.rows)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    results: list[Result]
+    # Utterances of the text that the decode lacks, and the reverse.
+    absent: int
+    unreferenced: int
+
+    @property
+    def best(self) -> Result:
+        return min(self.results, key=lambda result: result.counts.errors)
+
+    @property
+    def picked_here(self) -> bool:
+        """Whether `best` was chosen on the very set that it scores, which flatters it."""
+        return len(self.results) > 1
+
+
+def evaluate(
+    grader: Grader,
+    source: Location | Decode,
+    lmwts: Iterable[float] = LMWTS,
+    penalties: Sequence[float] = (0.0,),
+    visit: Callable[[Entry], None] = lambda entry: None,
+) -> Evaluation:
+    """`visit` sees each ordered lattice as it streams past."""
+    decode = Decode.of(source)
+    best: dict[tuple[float, float], dict[str, Labels]] = {setting: {} for setting in product(lmwts, penalties)}
+    if not best or not all(0 < lmwt < np.inf and np.isfinite(penalty) for lmwt, penalty in best):
+        raise InputError("LM weights must be above 0, and penalties finite")
+    for batch in batches(grader.usable(decode.entries()), lambda entry: entry.lattice.num_arcs, _BATCH_ARCS):
+        whole, starts = side_by_side([entry.lattice for entry in batch])
+        for setting, hypotheses in best.items():
+            hypotheses.update(zip((e.key for e in batch), best_labels(whole, starts, whole.costs(*setting)), strict=True))
+        for entry in batch:
+            visit(entry)
+    found = next(iter(best.values())).keys()
+    keys = grader.keys_to_score(decode, found)
+    results = [Result(*setting, *grader.grade(keys, hypotheses)) for setting, hypotheses in best.items()]
+    return Evaluation(results, len(grader.references.keys() - found), len(found - grader.references.keys()))

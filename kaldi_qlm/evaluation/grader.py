@@ -1,0 +1,87 @@
+"""Holding hypotheses against the references, by the rules of `compute-wer`."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from kaldi_qlm.errors import EmptyLatticeError, InputError, located
+from kaldi_qlm.evaluation.counts import count_errors
+from kaldi_qlm.evaluation.normalising import Normaliser
+from kaldi_qlm.formats.decodes import Decode, Entry
+from kaldi_qlm.formats.symbols import SymbolTable
+from kaldi_qlm.formats.transcripts import Transcripts
+from kaldi_qlm.lattice import EPSILON, Lattice, ordered
+from kaldi_qlm.lattice.paths import cheapest_from
+from kaldi_qlm.ragged import offsets_of
+
+# What to do about utterances without a hypothesis: refuse, leave them out, or count them as empty.
+Mode = Literal["strict", "present", "all"]
+# A hypothesis as the bytes of its int32 labels: compact, and quick to compare.
+Labels = bytes
+
+
+class Grader:
+    """Remembers the errors of each hypothesis, since most of them win at many weights."""
+
+    def __init__(
+        self, words: SymbolTable, references: Transcripts, normaliser: Normaliser | None = None, mode: Mode = "strict"
+    ) -> None:
+        self.words, self.normaliser, self.mode = words, normaliser or Normaliser(), mode
+        self.references = self.normaliser.references(references)
+        self._graded: dict[tuple[str, Labels], tuple[list[str], tuple[int, int, int, int]]] = {}
+
+    def usable(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        """The entries with their lattices ordered. As in Kaldi, an empty lattice gives no hypothesis."""
+        for entry in entries:
+            with located(entry.place):
+                try:
+                    lattice = ordered(entry.lattice)
+                except EmptyLatticeError:
+                    if self.mode == "strict" and entry.key in self.references:
+                        raise InputError(f"the lattice is empty; {_MODES}") from None
+                    continue
+                self.words.spell(set(lattice.label[lattice.label > EPSILON].tolist()))
+            yield entry._replace(lattice=lattice)
+
+    def keys_to_score(self, decode: Decode, found: Collection[str]) -> list[str]:
+        """Which references count, given the keys that the decode has."""
+        absent = [key for key in self.references if key not in found]
+        if len(absent) == len(self.references):
+            example = next(iter(found), "")
+            other_case = example.lower() in (key.lower() for key in absent)
+            cause = "their case differs" if other_case else "are they of the same set?"
+            raise InputError(f"{decode.location}: its keys ('{example}') are not the text's ('{absent[0]}'); {cause}")
+        if absent and self.mode == "strict":
+            cause = f", and {decode.missing[0].name} is missing" if decode.missing else ""
+            raise InputError(
+                f"{decode.location}: it lacks {len(absent)} of the text's {len(self.references)} utterances, "
+                f"such as {absent[0]}{cause}; {_MODES}"
+            )
+        keys = [key for key in self.references if key in found or self.mode == "all"]
+        if not any(self.references[key] for key in keys):
+            raise InputError("the references have no symbols, so there is no error rate")
+        return keys
+
+    def grade(self, keys: Sequence[str], hypotheses: dict[str, Labels]) -> tuple[Transcripts, np.ndarray]:
+        """The normalised hypotheses, and a row of `count_errors` for each key."""
+        wanted = [(key, hypotheses.get(key, b"")) for key in keys]
+        new = {key: labels for key, labels in wanted if (key, labels) not in self._graded}
+        spelt = {key: self.words.spell(np.frombuffer(labels, np.int32).tolist()) for key, labels in new.items()}
+        for key, symbols in self.normaliser.hypotheses(spelt).items():
+            self._graded[key, new[key]] = symbols, count_errors(self.references[key], symbols)
+        symbol_rows, counts = zip(*(self._graded[item] for item in wanted), strict=True)
+        return dict(zip(keys, symbol_rows, strict=True)), np.array(counts)
+
+
+_MODES = "pass --mode present to score the other utterances, or --mode all to count these as empty"
+
+
+def best_labels(whole: Lattice, starts: np.ndarray, costs: np.ndarray) -> list[Labels]:
+    """The words of the best path of each of several ordered lattices that lie side by side."""
+    paths = cheapest_from(starts, whole, costs)
+    labels = whole.label[paths.values]
+    bounds = (4 * offsets_of(labels > EPSILON)[paths.offsets]).tolist()
+    words = labels[labels > EPSILON].tobytes()
+    return [words[begin:end] for begin, end in pairwise(bounds)]

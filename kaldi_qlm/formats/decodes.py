@@ -1,0 +1,157 @@
+"""A decode, wherever it is: a decode directory, a table of lattices, or N-best lists."""
+
+import glob
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain, groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.atomic import atomic_directory
+from kaldi_qlm.formats.decode_dir import JOB_FILES, NUM_JOBS, RECORD, DecodeDirectory
+from kaldi_qlm.formats.lattices import Utterance, read_lattices, write_lattices
+from kaldi_qlm.formats.nbest import are_hypotheses, by_utterance, could_be_hypothesis, read_nbest_tables
+from kaldi_qlm.formats.specifiers import is_specifier, parse_specifier
+from kaldi_qlm.formats.streams import Location, is_file
+from kaldi_qlm.lattice import Lattice
+from kaldi_qlm.lattice.core import union
+
+# The tables of nbest-to-linear, by the names that Kaldi's scripts give them.
+_GRAPH_TABLES, _ACOUSTIC_TABLES = ("lm_cost", "lmwt.withlm"), ("ac_cost", "acwt")
+_RECORDS_TO_TELL_NBEST = 200
+
+
+class Entry(NamedTuple):
+    """An utterance, and where it is from."""
+
+    key: str
+    lattice: Lattice
+    file: str = ""
+    job: int = 1
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}: utterance {self.key}" if self.file else f"utterance {self.key}"
+
+
+class Decode:
+    """An N-best list comes as one lattice with a path for each hypothesis.
+
+    `holds_nbest` says whether a table's records are hypotheses; by default its first records tell.
+    """
+
+    def __init__(self, location: Location, holds_nbest: bool | None = None) -> None:
+        self.location = location
+        self.num_jobs = 1
+        self.record: dict | None = None
+        # The lattice files that a failed job has left out.
+        self.missing: list[Path] = []
+        self.holds_nbest = False
+        self._jobs: dict[int, tuple[Location, Callable[[bool], Iterable[Utterance]]]] = {}
+        if not (_names_directory(location) and Path(location).is_dir()):
+            self._open_table(location, holds_nbest)
+        elif (Path(location) / "words").is_file():
+            self._open_nbest_tables(Path(location))
+        else:
+            self._open_directory(DecodeDirectory(location))
+
+    @classmethod
+    def of(cls, source: "Location | Decode") -> "Decode":
+        return source if isinstance(source, Decode) else cls(source)
+
+    @property
+    def jobs(self) -> list[int]:
+        return list(self._jobs)
+
+    def entries(self, with_lm: bool = False) -> Iterator[Entry]:
+        """Call once. `with_lm` adds the LM costs that a rescored directory records, as a column."""
+        seen = set()
+        for job, (file, read) in self._jobs.items():
+            for key, lattice in read(with_lm):
+                entry = Entry(key, lattice, str(file), job)
+                if key in seen:
+                    raise InputError(f"{entry.place}: this key comes a second time; keep one of the lattices")
+                seen.add(key)
+                yield entry
+        if not seen:
+            raise InputError(f"{self.location}: there are no lattices in it")
+
+    def _open_directory(self, directory: DecodeDirectory) -> None:
+        self.num_jobs, self.record = len(directory.jobs()), directory.record()
+        for job in directory.jobs():
+            if (file := directory.lattice_file(job)).exists():
+                self._jobs[job] = file, partial(directory.read_job, job)
+            else:
+                self.missing.append(file)
+
+    def _open_table(self, location: Location, holds_nbest: bool | None) -> None:
+        records, head = read_lattices(location), []
+        for record in records:
+            head.append(record)
+            if len(head) == _RECORDS_TO_TELL_NBEST or not could_be_hypothesis(*record):
+                break
+        if holds_nbest is None:
+            holds_nbest = bool(head) and could_be_hypothesis(*head[-1]) and are_hypotheses(head)
+        if holds_nbest is None:
+            raise InputError(
+                f"{location}: '{head[0][0]}' could be an utterance, or a hypothesis in an N-best list; "
+                "say which with --input lattices or --input nbest"
+            )
+        utterances: Iterable[Utterance] = chain(head, records)
+        if holds_nbest:
+            utterances = ((key, union(lattices)) for key, lattices in by_utterance(utterances, location))
+        self.holds_nbest, self._jobs[1] = holds_nbest, (location, lambda _: utterances)
+
+    def _open_nbest_tables(self, directory: Path) -> None:
+        def table(*names: str) -> Path | None:
+            return next((directory / name for name in names if (directory / name).is_file()), None)
+
+        graph, acoustic = table(*_GRAPH_TABLES), table(*_ACOUSTIC_TABLES)
+        if not (graph and acoustic):
+            raise InputError(f"{directory}: beside 'words', N-best tables need 'lm_cost' and 'ac_cost'")
+        lists = read_nbest_tables(directory / "words", graph, acoustic, table("ali"))
+        utterances = ((key, union([one.as_lattice() for one in hypotheses])) for key, hypotheses in lists)
+        self.holds_nbest, self._jobs[1] = True, (directory / "words", lambda _: utterances)
+
+
+def write_decode(output: Location, entries: Iterable[Entry], source: Decode, record: Mapping[str, object]) -> None:
+    """Write a table, or a decode directory with the jobs of `source`. `record` is read last of all."""
+    _refuse_overwriting(output, source.location)
+    if not _names_directory(output):
+        write_lattices(output, (entry[:2] for entry in entries))
+        return
+    with atomic_directory(Path(output), marker=NUM_JOBS, outdated=JOB_FILES) as staging:
+        directory, empty_jobs = DecodeDirectory(staging), set(source.jobs)
+        for job, group in groupby(entries, lambda entry: entry.job):
+            directory.write_job(job, (entry[:2] for entry in group))
+            empty_jobs.discard(job)
+        for job in empty_jobs:
+            directory.write_job(job, [])
+        directory.finish(source.num_jobs, record)
+
+
+def _names_directory(location: Location) -> bool:
+    return is_file(location) and not is_specifier(location)
+
+
+def _refuse_overwriting(output: Location, source: Location) -> None:
+    written = _files_of(output) if is_file(parse_specifier(output).archive or "-") else set()
+    if written & _files_of(source):
+        raise InputError(f"{output}: this would overwrite the input; choose another output")
+    if _names_directory(output) and any(Path(output).glob(JOB_FILES[0])) and not (Path(output) / RECORD).exists():
+        raise InputError(
+            f"{output}: it has lattices that kaldi-qlm did not write; choose another output, or remove them"
+        )
+
+
+def _files_of(location: Location) -> set[Path]:
+    """The existing files that a location stands for, as far as its text shows."""
+    if _names_directory(location) and Path(location).is_dir():
+        files: Iterable[Path | str] = [Path(location), *Path(location).glob(JOB_FILES[0])]
+    else:
+        parsed = parse_specifier(location)
+        name = parsed.archive or parsed.script or "-"
+        words = (word.strip("|<'\"") for word in str(name).split())
+        files = [name] if is_file(name) else chain.from_iterable(map(glob.glob, words))
+    return {Path(file).resolve() for file in files if Path(file).is_file() or Path(file).is_dir()}

@@ -1,0 +1,1 @@
+"""Putting new language models into lattices."""

@@ -1,0 +1,64 @@
+"""Rescoring a whole decode, from where it is to where it goes."""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+
+from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.decodes import Decode, Entry, write_decode
+from kaldi_qlm.formats.streams import Location
+from kaldi_qlm.rescoring.rescorer import Rescorer
+
+
+@dataclass
+class Report:
+    rescored: int = 0
+    # Why each of the other utterances was passed through unchanged.
+    unchanged: dict[str, str] = field(default_factory=dict)
+    missing_files: list[str] = field(default_factory=list)
+
+
+def rescore_decode(
+    rescorer: Rescorer,
+    source: Location | Decode,
+    output: Location,
+    keep_going: bool = False,
+    progress: Callable[[], None] = lambda: None,
+) -> Report:
+    """With `keep_going`, what cannot be rescored goes through unchanged, and a missing job stays missing."""
+    decode = Decode.of(source)
+    if decode.missing and not keep_going:
+        raise InputError(f"{decode.missing[0]}: the file is missing; run that decoding job again, or pass --keep-going")
+    if decode.record and rescorer.options.old_lm:
+        raise InputError(f"{decode.location}: it was rescored before and records the LM in it; leave out --old-lm")
+    report = Report(missing_files=[*map(str, decode.missing)])
+    record: dict[str, object] = {}
+
+    def note_failure(entry: Entry, reason: str) -> None:
+        report.unchanged[entry.key] = f"{entry.place}: {reason}"
+
+    def entries() -> Iterator[Entry]:
+        for entry in rescorer.rescore(decode.entries(with_lm=True), nbest_for(decode, rescorer), note_failure if keep_going else None):
+            report.rescored += entry.key not in report.unchanged
+            progress()
+            yield entry
+        if not report.rescored:
+            raise InputError(f"no lattice could be rescored: {next(iter(report.unchanged.values()))}")
+        record.update(_record(rescorer, decode), **asdict(report))
+
+    write_decode(output, entries(), decode, record)
+    return report
+
+
+def nbest_for(decode: Decode, rescorer: Rescorer) -> int | None:
+    """A ready N-best list is rescored as one, whole unless the options say otherwise."""
+    return rescorer.options.nbest or (sys.maxsize if decode.holds_nbest else None)
+
+
+def _record(rescorer: Rescorer, decode: Decode) -> dict[str, object]:
+    weights = rescorer.weighting.weights
+    held = decode.record.get("holds", []) if decode.record else [{"lm": rescorer.old_lm.name, "weight": 1.0}]
+    holds = [{**part, "weight": round(part["weight"] * (1 - sum(weights)), 9)} for part in held]
+    holds += [{"lm": model.name, "weight": weight} for model, weight in zip(rescorer.models, weights, strict=True)]
+    search = {"nbest": rescorer.options.nbest, "beam": rescorer.options.beam, **asdict(rescorer.weighting)}
+    return {"input": str(decode.location), "holds": holds, "search": search}

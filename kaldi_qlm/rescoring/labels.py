@@ -1,0 +1,58 @@
+"""A model as a lattice sees it: by the labels of `words.txt`."""
+
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.symbols import SymbolTable
+from kaldi_qlm.lattice import END, EPSILON, Lattice
+from kaldi_qlm.models.contract import Model
+from kaldi_qlm.models.vocabulary import BOUNDARY, BOUNDARY_SYMBOL
+
+AnyModel = TypeVar("AnyModel", bound=Model, covariant=True)
+
+# What an epsilon is to a model.
+SILENT = -1
+_LACKING = -2
+
+
+class LabelledModel(Generic[AnyModel]):
+    def __init__(self, model: AnyModel, words: SymbolTable, name: str) -> None:
+        self.model, self.name, self._words = model, name, words
+        vocabulary = model.vocabulary
+        symbols = {
+            label: symbol
+            for label, symbol in words.symbols.items()
+            if label != EPSILON and symbol != BOUNDARY_SYMBOL and vocabulary.can_score(symbol)
+        }
+        known = sum(symbol in vocabulary for symbol in symbols.values())
+        if vocabulary.unknown and known < min(len(symbols), len(vocabulary)) / 5:
+            raise InputError(
+                f"{name} has only {known} of the symbols of {words.name}, and would score the rest as "
+                f"{vocabulary.unknown}; check their case"
+            )
+        # Indexed by label, with END last. Zeros take no memory, however sparse the labels are.
+        self._codes = np.zeros(max(words.symbols) + 2, np.int32)
+        self._codes[[END, EPSILON, *symbols]] = np.array([BOUNDARY, SILENT, *vocabulary.encode([*symbols.values()])]) - _LACKING
+        self._extra_costs = np.zeros(len(self._codes), np.float32)
+        self._extra_costs[[*symbols]] = [*map(vocabulary.extra_cost, symbols.values())]
+
+    def check(self, lattice: Lattice) -> None:
+        """Raise unless the model can score every label."""
+        label = int(lattice.label.max())
+        if label < len(self._codes) - 1:
+            codes = self._codes[lattice.label]
+            if codes.all():
+                return
+            label = int(lattice.label[codes.argmin()])
+        (symbol,) = self._words.spell([label])
+        raise InputError(f"{self.name} lacks the symbol '{symbol}'; check that LANG and the model fit these lattices")
+
+    def symbols(self, labels: np.ndarray) -> np.ndarray:
+        """The vocabulary's numbers, or SILENT."""
+        return self._codes[labels] + _LACKING
+
+    def extra_costs(self, labels: np.ndarray) -> np.ndarray:
+        """What the words that the model scores as unknown cost on top."""
+        return self._extra_costs[labels]

@@ -1,0 +1,154 @@
+"""Rescoring a stream of lattices: check each, find the old LM's costs, run the models, weigh them in."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from kaldi_qlm.batching import batches, parallel_map
+from kaldi_qlm.errors import InputError, located
+from kaldi_qlm.formats.decodes import Entry
+from kaldi_qlm.formats.lattices import Utterance
+from kaldi_qlm.formats.symbols import read_words
+from kaldi_qlm.lattice import Lattice, ordered, prune
+from kaldi_qlm.models.contract import LanguageModel, Model
+from kaldi_qlm.models.loading import find_old_lm, load_model, load_old_lm
+from kaldi_qlm.rescoring.labels import LabelledModel
+from kaldi_qlm.rescoring.nbest import score_nbest
+from kaldi_qlm.rescoring.old_lm import check_presence, compose
+from kaldi_qlm.rescoring.options import Options
+from kaldi_qlm.rescoring.search import search
+from kaldi_qlm.rescoring.weighting import Weighting
+
+OnFailure = Callable[[Entry, str], None]
+
+# Lattices are searched together until they have this many arcs. Each N-best path counts as a fraction of one.
+_BATCH_ARCS = 35_000
+_PATHS_PER_ARC = 4
+
+
+@dataclass
+class _Item:
+    """An utterance on its way through. It stops at its first failure."""
+
+    entry: Entry
+    lattice: Lattice
+    failure: str | None = None
+
+    def step(self, work: Callable[[Lattice], Lattice]) -> None:
+        try:
+            self.lattice = work(self.lattice)
+        except InputError as error:
+            self.failure = str(error)
+
+
+class Rescorer:
+    """Holds LANG and the models, each a path or an object, for any number of lattices."""
+
+    def __init__(
+        self,
+        lang: str | Path,
+        models: Sequence[str | Path | Model],
+        weighting: Weighting | None = None,
+        options: Options | None = None,
+    ) -> None:
+        self.lang, self.weighting, self.options = Path(lang), weighting or Weighting(), options or Options()
+        if len(models) != len(self.weighting.weights):
+            raise InputError(f"there are {len(models)} models and {len(self.weighting.weights)} weights")
+        self.words = read_words(self.lang)
+        self.models = [
+            LabelledModel(load_model(model), self.words, str(model))
+            if isinstance(model, str | Path)
+            else LabelledModel(model, self.words, type(model).__name__)
+            for model in models
+        ]
+
+    @cached_property
+    def old_lm(self) -> LabelledModel[LanguageModel]:
+        """Loaded on first use: lattices that we rescored before bring their own LM costs."""
+        path = Path(self.options.old_lm or find_old_lm(self.lang))
+        return LabelledModel(load_old_lm(path, self.words, self.options.phi), self.words, str(path))
+
+    def __call__(self, lattices: Iterable[Utterance]) -> Iterator[Utterance]:
+        """Stream (key, rescored lattice)."""
+        return (entry[:2] for entry in self.rescore(Entry(*utterance) for utterance in lattices))
+
+    def rescore(
+        self, entries: Iterable[Entry], nbest: int | None = None, on_failure: OnFailure | None = None
+    ) -> Iterator[Entry]:
+        """With `on_failure`, a lattice that cannot be rescored is reported there and passed on unchanged."""
+        return self._run(entries, nbest or self.options.nbest, self._weigh_in, on_failure)
+
+    def score(self, entries: Iterable[Entry], nbest: int | None = None) -> Iterator[Entry]:
+        """Lattices with their old graph costs, and LM columns for the old LM and each model."""
+        return self._run(entries, nbest or self.options.nbest, lambda lattice: lattice, None)
+
+    def _run(
+        self,
+        entries: Iterable[Entry],
+        nbest: int | None,
+        finish: Callable[[Lattice], Lattice],
+        on_failure: OnFailure | None,
+    ) -> Iterator[Entry]:
+        def size(entry: Entry) -> int:
+            return entry.lattice.num_arcs + min(nbest or 0, entry.lattice.num_arcs**2) // _PATHS_PER_ARC + 20
+
+        def work(numbered: tuple[int, list[Entry]]) -> list[_Item]:
+            items = [_Item(entry, entry.lattice) for entry in numbered[1]]
+            self._find_old_costs(items, is_first=numbered[0] == 0)
+            if sound := [item for item in items if not item.failure]:
+                for item, lattice in zip(sound, self._run_models([i.lattice for i in sound], nbest), strict=True):
+                    item.lattice = lattice
+                    item.step(finish)
+            return items
+
+        for items in parallel_map(work, enumerate(batches(entries, size, _BATCH_ARCS)), self.options.jobs):
+            for item in items:
+                if not item.failure:
+                    yield item.entry._replace(lattice=item.lattice)
+                elif on_failure:
+                    on_failure(item.entry, item.failure)
+                    yield item.entry
+                else:
+                    raise InputError(f"{item.entry.place}: {item.failure}")
+
+    def _find_old_costs(self, items: list[_Item], is_first: bool) -> None:
+        old_lm = [self.old_lm] if any(not item.lattice.lm.shape[1] for item in items) else []
+
+        def checked(lattice: Lattice) -> Lattice:
+            lattice = ordered(lattice)
+            for model in [*old_lm, *self.models]:
+                model.check(lattice)
+            return lattice
+
+        for item in items:
+            item.step(checked)
+        if not (fresh := [item for item in items if not item.failure and not item.lattice.lm.shape[1]]):
+            return
+        for item, lattice in zip(fresh, compose([item.lattice for item in fresh], self.old_lm), strict=True):
+            item.lattice = lattice
+            if not np.isfinite(lattice.lm).all():
+                item.failure = f"{self.old_lm.name} does not accept all its paths; give the LANG it was decoded with"
+        if is_first and not self.options.trust_old_lm and (sound := [i for i in fresh if not i.failure]):
+            first = sound[0].entry
+            with located(f"{first.place} and those after it"):
+                check_presence([item.lattice for item in sound], self.old_lm.name)
+
+    def _run_models(self, lattices: list[Lattice], nbest: int | None) -> Iterable[Lattice]:
+        if nbest:
+            lists = score_nbest(lattices, self.models, self.weighting, nbest)
+            return (paths.pruned(self.weighting, self.options.lattice_beam) for paths in lists)
+        for labelled in self.models:
+            if not isinstance(labelled.model, LanguageModel):
+                raise InputError(f"{labelled.name} scores whole sentences only, so it needs N-best rescoring")
+        models = cast(list[LabelledModel[LanguageModel]], self.models)
+        return search(lattices, models, self.weighting, self.options.beam)
+
+    def _weigh_in(self, lattice: Lattice) -> Lattice:
+        lattice = self.weighting.apply(lattice)
+        if self.options.lattice_beam is not None:
+            return prune(lattice, self.options.lattice_beam, self.weighting.lmwt)
+        return lattice if np.isfinite(lattice.graph).all() else ordered(lattice)

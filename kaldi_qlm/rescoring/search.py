@@ -1,0 +1,140 @@
+"""Whole-lattice rescoring: every path is kept, and the histories that matter are scored exactly.
+
+Each lattice state gets a node for its best history. Another history gets its own node only if it might
+yet lie on the best path; otherwise it joins the node whose last words are most like its own, and borrows
+that node's future costs. This is the search's one approximation. Since a history only ever joins a better
+one, the costs along the best path of the result are exact.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kaldi_qlm.jit import kernel
+from kaldi_qlm.lattice import EPSILON, Lattice
+from kaldi_qlm.lattice.paths import detours
+from kaldi_qlm.models.contract import LanguageModel
+from kaldi_qlm.rescoring.expansion import Column, Expansion
+from kaldi_qlm.rescoring.labels import LabelledModel
+from kaldi_qlm.rescoring.weighting import Weighting
+
+# Scoring tries other LM weights than the search's, so histories are also judged at these multiples of it,
+# with this share of the beam.
+_LMWT_FACTORS = np.array([1.0, 0.35, 1.8])
+_BEAM_SHARES = np.array([1.0, 0.5, 0.5])
+# A history that shares its last n words with a better one has nearly the same future, and seldom makes up
+# the gap between them. So that gap counts _GAP_FACTORS[n] times.
+_GAP_FACTORS = 1.0 + 0.5 * np.arange(9.0) ** 1.5
+# The bound on the work: at each depth, a lattice gets at most this many extra nodes per unit of beam.
+_NODES_PER_BEAM = 16
+
+
+def search(
+    lattices: Sequence[Lattice], models: Sequence[LabelledModel[LanguageModel]], weighting: Weighting, beam: float
+) -> list[Lattice]:
+    """Ordered lattices whose one LM column is the old LM's, expanded, with a column more for each model."""
+    expansion = Expansion(lattices, models)
+    whole, weights = expansion.whole, np.array(weighting.weights, np.float32)
+    # An estimate is the cost of the best path through an edge, taking the old LM for what lies ahead.
+    # An arc adds its detour under the old costs, and what the new models change.
+    old_costs = (whole.costs(weighting.lmwt * factor, weighting.penalty) for factor in _LMWT_FACTORS)
+    steps = np.column_stack([detours(whole, costs) for costs in old_costs]).astype(np.float32)
+    steps -= weights.sum() * whole.lm
+    # A history is its last eight labels, a byte for each.
+    label_bytes = np.where(whole.label > EPSILON, whole.label % 255 + 1, 0).astype(np.uint64)
+    budget = int(min(_NODES_PER_BEAM * beam, 2**31))
+
+    estimates, histories = Column(np.float32, len(_LMWT_FACTORS)), Column(np.uint64)
+    node_estimates = np.zeros((len(lattices), len(_LMWT_FACTORS)), np.float32)
+    node_histories = np.zeros(len(lattices), np.uint64)
+    while True:
+        nodes, arcs, costs = expansion.leave()
+        estimates.extend(node_estimates.take(nodes, axis=0) + steps.take(arcs, axis=0) + (costs @ weights)[:, None])
+        before, added = node_histories[nodes], label_bytes[arcs]
+        histories.extend(np.where(added, before << np.uint64(8) | added, before))
+
+        frontier = expansion.pending
+        best = _best_estimates(estimates.values, frontier, expansion.owner[expansion.target_states(frontier)], len(lattices))
+        if not len(edges := expansion.arriving()):
+            return expansion.lattices()
+        states = expansion.target_states(edges)
+        order = np.argsort(states + np.arctan(estimates.values[edges, 0] / np.float64(100)) / 4)
+        edges, states = edges[order], states[order]
+        owners = expansion.owner[states]
+        nodes, leaders, node_estimates = _merge(edges, states, owners, estimates.values, histories.values, best, float(beam), budget)
+        node_histories = histories.values[leaders]
+        expansion.settle(edges, nodes, leaders, expansion.advance(leaders))
+
+
+@kernel
+def _best_estimates(estimates: np.ndarray, edges: np.ndarray, owners: np.ndarray, num_lattices: int) -> np.ndarray:
+    best = np.full((num_lattices, estimates.shape[1]), np.inf, np.float32)
+    for item, edge in enumerate(edges):
+        for weight in range(estimates.shape[1]):
+            best[owners[item], weight] = min(best[owners[item], weight], estimates[edge, weight])
+    return best
+
+
+@kernel
+def _merge(
+    edges: np.ndarray,
+    states: np.ndarray,
+    owners: np.ndarray,
+    estimates: np.ndarray,
+    histories: np.ndarray,
+    best: np.ndarray,
+    beam: float,
+    budget: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For edges sorted by state, then estimate: each one's node; and each node's leading edge and estimates."""
+    nodes, leaders = np.empty(len(edges), np.int64), np.empty(len(edges), np.int64)
+    node_estimates = np.empty((len(edges), estimates.shape[1]), np.float32)
+    begin = nodes_before = 0
+    while begin < len(edges):
+        owner = owners[begin]
+        # One lattice at a time, again with a narrower beam for as long as it overruns its budget.
+        for attempt in range(8):
+            item, count, first_here, extra = begin, nodes_before, 0, 0
+            while item < len(edges) and owners[item] == owner:
+                edge, node = edges[item], count
+                if item == begin or states[item] != states[item - 1]:
+                    first_here = count
+                else:
+                    node, shared = _nearest(histories, edge, leaders, first_here, count)
+                    if _matters(estimates[edge], estimates[leaders[node]], best[owner], shared, beam * 0.75**attempt):
+                        extra += 1
+                        node = count if extra <= budget else node
+                for weight in range(estimates.shape[1]):
+                    known = node_estimates[node, weight] if node < count else np.inf
+                    node_estimates[node, weight] = min(known, estimates[edge, weight])
+                if node == count:
+                    leaders[node] = edge
+                    count += 1
+                nodes[item] = node
+                item += 1
+            if extra <= budget:
+                break
+        begin, nodes_before = item, count
+    return nodes, leaders[:nodes_before], node_estimates[:nodes_before]
+
+
+@kernel
+def _nearest(histories: np.ndarray, edge: int, leaders: np.ndarray, first: int, stop: int) -> tuple[int, int]:
+    """The best of the nodes whose history ends most like the edge's, and how many labels they share."""
+    nearest, most = first, 0
+    for node in range(first, stop):
+        difference, shared = histories[edge] ^ histories[leaders[node]], 0
+        while shared < 8 and not (difference >> np.uint64(8 * shared)) & np.uint64(255):
+            shared += 1
+        if shared > most:
+            nearest, most = node, shared
+    return nearest, most
+
+
+@kernel
+def _matters(estimates: np.ndarray, rival: np.ndarray, best: np.ndarray, shared: int, beam: float) -> bool:
+    for weight in range(len(estimates)):
+        gap = max(estimates[weight] - rival[weight], 0.0)
+        if estimates[weight] - best[weight] + (_GAP_FACTORS[shared] - 1) * gap < beam * _BEAM_SHARES[weight]:
+            return True
+    return False

@@ -1,0 +1,57 @@
+"""How the models' costs enter the graph cost: graph + Σ weight · (new LM − old LM)."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kaldi_qlm.errors import InputError
+from kaldi_qlm.lattice import Lattice
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """A weight for each model. The LM weight and the insertion penalty guide the search only: as in
+    Kaldi, it is scoring that applies them."""
+
+    weights: tuple[float, ...] = (0.75,)
+    lmwt: float = 10
+    penalty: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not all(map(math.isfinite, (*self.weights, self.lmwt, self.penalty))) or self.lmwt <= 0:
+            raise InputError("the weights and the penalty must be finite numbers, and the LM weight above 0")
+
+    @classmethod
+    def even(cls, num_models: int) -> "Weighting":
+        """The paper's 0.75, split between the models."""
+        return cls((cls.weights[0] / num_models,) * num_models)
+
+    @classmethod
+    def read(cls, path: str | Path, models: Sequence[str | Path] = ()) -> "Weighting":
+        """What `tune` wrote. Models that are named as they were there get their weights in any order."""
+        try:
+            tuned = json.loads(Path(path).read_bytes())
+            weights, names = [*map(float, tuned["weights"])], [Path(name) for name in tuned.get("models", ())]
+            if len(set(names)) == len(weights) and sorted(names) == sorted(map(Path, models)):
+                weights = [weights[names.index(Path(model))] for model in models]
+            return cls(tuple(weights), float(tuned["lmwt"]), float(tuned["penalty"]))
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{path}: this is not a result of `kaldi-qlm tune`") from None
+
+    def overridden(self, **changes: Any) -> "Weighting":
+        """With those of `changes` that are not None."""
+        return replace(self, **{name: value for name, value in changes.items() if value is not None})
+
+    def change(self, lm: np.ndarray) -> np.ndarray:
+        """What is added to the graph costs, given columns of the old LM's costs and of each model's."""
+        return lm @ np.array([-sum(self.weights), *self.weights], lm.dtype)
+
+    def apply(self, lattice: Lattice) -> Lattice:
+        """The new graph costs. The one LM column that is left is the mixture that they now hold."""
+        change = self.change(lattice.lm)
+        return replace(lattice, graph=lattice.graph + change, lm=lattice.lm[:, :1] + change[:, None])
