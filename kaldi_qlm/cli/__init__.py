@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from kaldi_qlm import __version__
 from kaldi_qlm.errors import InputError
 
-COMMANDS = ("train", "ppl", "score", "rescore", "evaluate")
+COMMANDS = ("train", "ppl", "score", "rescore", "evaluate", "tune", "compare", "show")
 
 
 def main() -> None:

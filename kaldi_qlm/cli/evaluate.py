@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,7 +26,7 @@ def command(
     json: p.Json = False,
 ) -> None:
     """Print a decode's error rates over a range of LM weights."""
-    from kaldi_qlm.evaluation.evaluate import evaluate
+    from kaldi_qlm.evaluation.evaluate import PICKED_HERE, evaluate
     from kaldi_qlm.formats.transcripts import write_transcripts
 
     grader = p.make_grader(lang, text, folding, ref_filter, hyp_filter, mode)
@@ -37,26 +36,24 @@ def command(
         write_transcripts(hypotheses, best.hypotheses)
     if json:
         summary = {"picked_on_this_set": evaluation.picked_here, "absent": evaluation.absent}
-        print_json({**_fields(best), **summary, "sweep": [*map(_fields, evaluation.results)]})
+        print_json({**best.summary(), **summary, "sweep": [one.summary() for one in evaluation.results]})
     else:
         if evaluation.picked_here:
-            print_table([("LMWT", "penalty", "error rate", "errors", "ins", "del", "sub"), *map(_row, evaluation.results)])
+            print_table(
+                [("LMWT", "penalty", "error rate", "errors", "ins", "del", "sub"), *map(_row, evaluation.results)]
+            )
         partial = " [PARTIAL]" if evaluation.absent else ""
         print(f"{best.counts}{partial} at LMWT {best.lmwt:g}" + (f", penalty {best.penalty:g}" if best.penalty else ""))
     if evaluation.absent:
-        note(f"The decode lacks {evaluation.absent} utterances; they {'count as empty' if mode == 'all' else 'are left out'}.")
+        treatment = "count as empty" if mode == "all" else "are left out"
+        note(f"The decode lacks {evaluation.absent} utterances; they {treatment}.")
     if evaluation.unreferenced:
         note(f"The text lacks {evaluation.unreferenced} of the decode's utterances; they are left out.")
     if evaluation.picked_here:
-        note("The best LMWT was picked on the set being scored. For a test set, pick it on dev and pass --lmwt.")
+        note(PICKED_HERE)
 
 
 def _row(result: "Result") -> tuple:
     counts = result.counts
     kinds = counts.insertions, counts.deletions, counts.substitutions
     return f"{result.lmwt:g}", f"{result.penalty:g}", f"{counts.error_rate:.2f}", counts.errors, *kinds
-
-
-def _fields(result: "Result") -> dict:
-    totals = {"errors": result.counts.errors, "error_rate": result.counts.error_rate}
-    return {"lmwt": result.lmwt, "penalty": result.penalty, **totals, **asdict(result.counts)}

@@ -46,12 +46,8 @@ Tuned = Annotated[Path | None, Option(metavar="FILE", help="Take the weights fro
 Map = Annotated[Path | None, Option("--map", metavar="FILE", help="Fold symbols, as phones.60-48-39.map does.")]
 RefFilter = Annotated[str | None, Option(metavar="COMMAND", help="Filter the references, as local/wer_ref_filter.")]
 HypFilter = Annotated[str | None, Option(metavar="COMMAND", help="Filter the hypotheses, as local/wer_hyp_filter.")]
-Mode = Annotated[
-    ModeChoice, Option(help="If the decode lacks utterances: refuse, score those present, or count all.")
-]
-Lmwts = Annotated[
-    str | None, Option("--lmwt", metavar="L", help="LM weights: 9, 7:17 or 8,9.5,11. [default: 1:20]")
-]
+Mode = Annotated[ModeChoice, Option(help="If the decode lacks utterances: refuse, score those present, or count all.")]
+Lmwts = Annotated[str | None, Option("--lmwt", metavar="L", help="LM weights: 9, 7:17 or 8,9.5,11. [default: 1:20]")]
 Penalties = Annotated[
     str | None, Option("--penalty", metavar="P", help="Insertion penalties, as in 0,0.5,1. [default: 0]")
 ]

@@ -57,8 +57,8 @@ def command(
     with progress_bar("preparing", total=1) as update:
         training = train(kind, sentences, dev_sentences, seed, device, _Display(update), **changes)
     training.save(model)
-    best = training.best
-    print(f"{model}: {kind} from epoch {best.number}, {'dev' if dev else 'held-out'} perplexity {math.exp(best.dev_loss):.2f}")
+    best, judge = training.best, "dev" if dev else "held-out"
+    print(f"{model}: {kind} from epoch {best.number}, {judge} perplexity {math.exp(best.dev_loss):.2f}")
 
 
 class _Display:

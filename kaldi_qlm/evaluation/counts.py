@@ -19,7 +19,8 @@ class Counts:
     @classmethod
     def total(cls, rows: np.ndarray) -> "Counts":
         """The sum of rows made by `count_errors`."""
-        return cls(*rows.sum(axis=0).tolist(), len(rows), int(rows[:, 1:].any(axis=1).sum()))
+        tokens, insertions, deletions, substitutions = rows.sum(axis=0).tolist()
+        return cls(tokens, insertions, deletions, substitutions, len(rows), int(rows[:, 1:].any(axis=1).sum()))
 
     @property
     def errors(self) -> int:

@@ -1,7 +1,7 @@
 """Error rates of a decode over a range of LM weights."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import product
 
@@ -17,6 +17,7 @@ from kaldi_qlm.formats.transcripts import Transcripts
 from kaldi_qlm.lattice.core import side_by_side
 
 LMWTS = range(1, 21)
+PICKED_HERE = "The best LMWT was picked on the set being scored. For a test set, pick it on dev and pass --lmwt."
 _BATCH_ARCS = 30_000
 
 
@@ -32,6 +33,15 @@ class Result:
     @cached_property
     def counts(self) -> Counts:
         return Counts.total(self.rows)
+
+    @property
+    def errors(self) -> np.ndarray:
+        """Of each utterance."""
+        return self.rows[:, 1:].sum(axis=1)
+
+    def summary(self) -> dict[str, float]:
+        totals = {"errors": self.counts.errors, "error_rate": self.counts.error_rate}
+        return {"lmwt": self.lmwt, "penalty": self.penalty, **totals, **asdict(self.counts)}
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,9 @@ def evaluate(
     for batch in batches(grader.usable(decode.entries()), lambda entry: entry.lattice.num_arcs, _BATCH_ARCS):
         whole, starts = side_by_side([entry.lattice for entry in batch])
         for setting, hypotheses in best.items():
-            hypotheses.update(zip((e.key for e in batch), best_labels(whole, starts, whole.costs(*setting)), strict=True))
+            hypotheses.update(
+                zip((e.key for e in batch), best_labels(whole, starts, whole.costs(*setting)), strict=True)
+            )
         for entry in batch:
             visit(entry)
     found = next(iter(best.values())).keys()

@@ -43,4 +43,8 @@ def _filtered(transcripts: Transcripts, command: str | None) -> Transcripts:
         raise InputError(f"the filter '{command}' must print one line, key first, for each that it reads")
     # By position, since a filter that changes case changes the keys too.
     filtered = {row[0]: row[1:] for row in rows}
-    return filtered if filtered.keys() == transcripts.keys() else dict(zip(transcripts, (row[1:] for row in rows), strict=True))
+    return (
+        filtered
+        if filtered.keys() == transcripts.keys()
+        else dict(zip(transcripts, (row[1:] for row in rows), strict=True))
+    )

@@ -1,14 +1,16 @@
 """Reading records of unknown length from a stream that cannot seek."""
 
 import codecs
+import io
 import re
 import struct
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from kaldi_qlm.errors import InputError
 
 _KEY = re.compile(rb"\s*(\S+)(?=\s)")
 _LONGEST_KEY = 4096
+_CHUNK = 1 << 17
 
 
 class Cursor:
@@ -20,16 +22,18 @@ class Cursor:
     def __init__(self, stream: BinaryIO) -> None:
         self.data = b""
         self.position = 0
-        self._stream = stream
-        self._chunk = 1 << 13
+        self._stream = cast(io.BufferedIOBase, stream)
 
     def read_more(self) -> bool:
         """At least double the window, so that scanning a long record afresh stays linear."""
-        unused = self.data[self.position :]
-        self._chunk = min(2 * self._chunk, 1 << 20)
-        more = self._stream.read(max(self._chunk, len(unused)))
-        self.data, self.position = unused + more, 0
-        return bool(more)
+        pieces = [self.data[self.position :]]
+        wanted = max(len(pieces[0]), 1)
+        # Single reads give what has arrived, so a pipe is not waited for and a fault shows at its own record.
+        while wanted > 0 and (piece := self._stream.read1(max(wanted, _CHUNK))):
+            pieces.append(piece)
+            wanted -= len(piece)
+        self.data, self.position = b"".join(pieces), 0
+        return len(pieces) > 1
 
     def peek(self, count: int) -> bytes:
         while len(self.data) - self.position < count and self.read_more():

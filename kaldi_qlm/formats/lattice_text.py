@@ -37,8 +37,7 @@ def decode_text(cursor: Cursor) -> Lattice:
         except ValueError:
             line = b" ".join(fields).decode(errors="replace")[:80]
             raise InputError(
-                f"'{line}' is not a line of a lattice; labels must be integers, "
-                "and an empty line must end each lattice"
+                f"'{line}' is not a line of a lattice; labels must be integers, and an empty line must end each lattice"
             ) from None
     # A file typed by hand often lacks the empty line, but then it ends with a final state.
     if not closed and (not rows or len(rows[-1]) > 2):

@@ -29,9 +29,7 @@ def write_lattices(specifier: Location, lattices: Iterable[Utterance], compact: 
             write(key, lattice)
 
 
-def lattice_writer(
-    specifier: Location, compact: bool = True
-) -> AbstractContextManager[Callable[[str, Lattice], None]]:
+def lattice_writer(specifier: Location, compact: bool = True) -> AbstractContextManager[Callable[[str, Lattice], None]]:
     """Gives `write(key, lattice)`."""
 
     def encode(lattice: Lattice, text: bool) -> bytes:

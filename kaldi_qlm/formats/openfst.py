@@ -1,5 +1,6 @@
 """OpenFst's binary files: the header, which lattices share, and grammars such as G.fst."""
 
+import io
 import struct
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,10 +66,8 @@ def encode_header(arc_type: str, start: int, num_states: int) -> bytes:
 def read_grammar(path: Path) -> Grammar:
     """A vector or const FST with tropical weights."""
     with open_input(path) as stream, located(path):
-        cursor = Cursor(stream)
-        while cursor.read_more():
-            pass
-        file_size = len(cursor.data)
+        content = stream.read()
+        cursor = Cursor(io.BytesIO(content))
         header = decode_header(cursor)
         if header.arc_type != "standard" or header.container not in ("vector", "const"):
             raise InputError(
@@ -79,7 +78,7 @@ def read_grammar(path: Path) -> Grammar:
         if header.container == "vector":
             final, counts, arcs = _vector_body(body, header)
         else:
-            final, counts, arcs = _const_body(body, header, file_size - len(body))
+            final, counts, arcs = _const_body(body, header, len(content) - len(body))
         if header.start < 0:
             raise InputError("the FST is empty")
         in_range = (arcs["target"] >= 0) & (arcs["target"] < header.num_states) & (arcs["output"] >= 0)

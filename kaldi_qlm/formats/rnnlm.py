@@ -45,12 +45,17 @@ def read_rnnlm(path: Path) -> RnnlmFile:
 def _decode(data: bytes) -> RnnlmFile:
     head, body = re.split(rb"\nVocabulary:\r?\n", data, maxsplit=1)
     header = dict(re.findall(rb"([^\n:]+): *(\S+)", head))
-    names = b"hidden layer size", b"compression layer size", b"vocabulary size", b"class size", b"direct connections"
+    names = (b"hidden layer size", b"compression layer size", b"vocabulary size", b"class size", b"direct connections")
     hidden, compressed, size, num_classes, direct = (int(header[name]) for name in names)
     direct_order = int(header[b"direct order"]) if direct else 0
     if int(header[b"version"]) != _VERSION:
         raise ValueError(f"its version is {int(header[b'version'])}, and only {_VERSION} is known")
-    if min(hidden, size, num_classes) < 1 or compressed < 0 or direct == 1 or not 0 <= direct_order <= _MOST_DIRECT_ORDER:
+    if (
+        min(hidden, size, num_classes) < 1
+        or compressed < 0
+        or direct == 1
+        or not 0 <= direct_order <= _MOST_DIRECT_ORDER
+    ):
         raise ValueError("its sizes are impossible")
 
     *lines, body = body.split(b"\n", size)

@@ -11,14 +11,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from isal import igzip, isal_zlib
+from isal import igzip
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.atomic import atomic_file
+from kaldi_qlm.formats.gunzip import GZIP_MAGIC, Gunzipper, GzipError
 
 Location = str | Path
-
-_GZIP_MAGIC = b"\x1f\x8b"
 
 
 @contextmanager
@@ -31,14 +30,13 @@ def open_input(location: Location, offset: int = 0) -> Iterator[BinaryIO]:
             raw = stack.enter_context(_pipe(location.rstrip()[:-1], writing=False))
         else:
             raw = stack.enter_context(Path(location).open("rb"))
-        gzipped = cast(io.BufferedReader, raw).peek(2).startswith(_GZIP_MAGIC)
+        if offset:
+            raw.seek(offset)
+        buffered = cast(io.BufferedReader, raw)
         try:
-            stream = cast(BinaryIO, stack.enter_context(igzip.open(raw, "rb"))) if gzipped else raw
-            if offset:
-                stream.seek(offset)
-            yield stream
-        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
-            raise InputError(f"{location}: the gzip data is cut off or damaged ({error})") from None
+            yield io.BufferedReader(Gunzipper(buffered)) if buffered.peek(2).startswith(GZIP_MAGIC) else raw
+        except GzipError as error:
+            raise InputError(f"{location}: {error}") from None
 
 
 @contextmanager

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
-from isal import igzip, isal_zlib
-
 from kaldi_qlm.errors import InputError, located
-from kaldi_qlm.formats.cursor import Cursor, cut_off
+from kaldi_qlm.formats.cursor import Cursor
+from kaldi_qlm.formats.gunzip import GzipError
 from kaldi_qlm.formats.specifiers import parse_specifier
 from kaldi_qlm.formats.streams import Location, is_file, open_input, open_output, read_fields, split_fields
 
@@ -60,12 +59,8 @@ def _read_archive(location: Location, decode: Callable[[Cursor], Record]) -> Ite
                     return
                 place = f"utterance {key}"
                 record = decode(cursor)
-            except InputError as error:
+            except (InputError, GzipError) as error:
                 raise InputError(f"{location}: {place}: {error}") from None
-            except EOFError:
-                raise InputError(f"{location}: {place}: {cut_off()}") from None
-            except (igzip.BadGzipFile, isal_zlib.error) as error:
-                raise InputError(f"{location}: {place}: the gzip data is damaged ({error})") from None
             yield key, record
             place = f"after utterance {key}"
 

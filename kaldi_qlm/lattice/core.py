@@ -43,7 +43,7 @@ class Lattice:
     def from_arcs(cls, arcs: Sequence[Arc], finals: Sequence[Final], start: int = 0) -> "Lattice":
         states = [arc[0] for arc in arcs] + [arc[1] for arc in arcs] + [final[0] for final in finals]
         num_states = max([*states, start]) + 1 if states else 0
-        rows = [*arcs, *((state, num_states, END, *weight) for state, *weight in finals)]
+        rows: list[tuple] = [*arcs, *((state, num_states, END, *weight) for state, *weight in finals)]
         rows.sort(key=lambda row: row[0])
         source, target, label, graph, acoustic, alignments = zip(*rows, strict=True) if rows else [()] * 6
         pool = Ragged.from_rows(alignments)

@@ -47,9 +47,7 @@ def _count_paths(source: np.ndarray, target: np.ndarray, end: int) -> float:
 
 
 @kernel
-def _next_detour(
-    first_arcs: np.ndarray, target: np.ndarray, excess: np.ndarray, state: int, after: int
-) -> int:
+def _next_detour(first_arcs: np.ndarray, target: np.ndarray, excess: np.ndarray, state: int, after: int) -> int:
     """The cheapest detour off the best way on from `state` that ranks behind `after`; -1 if none does."""
     floor = excess[after] if after >= 0 else -1.0
     found, least = -1, np.inf

@@ -50,7 +50,7 @@ def prune(lattice: Lattice, beam: float, lmwt: float = 10) -> Lattice:
 
     def best_at(weight: float) -> tuple[tuple[int, ...], float, float]:
         arcs = _best_arcs(lattice, lattice.costs(weight))
-        return tuple(arcs.tolist()), lattice.graph[arcs].sum(dtype=float), lattice.acoustic[arcs].sum(dtype=float)
+        return (tuple(arcs.tolist()), lattice.graph[arcs].sum(dtype=float), lattice.acoustic[arcs].sum(dtype=float))
 
     # Rounding can leave the best path itself a little slack.
     kept = arc_slack(lattice, lattice.costs(lmwt)) <= beam + 1e-6

@@ -86,25 +86,30 @@ def _find(trie: tuple, ngram: np.ndarray) -> tuple[int, float, int]:
     for depth in range(len(ngram)):
         if depth:
             history, node = node, _ABSENT
-            low, high = 0, nodes[history + 2] if history >= 0 else 0
-            while low < high:
-                middle = (low + high) // 2
-                at = history + 3 + 2 * middle
-                if nodes[at] < ngram[depth]:
-                    low = middle + 1
-                elif nodes[at] > ngram[depth]:
-                    high = middle
-                elif (link := nodes[at + 1]) % 2 == 0:
-                    node, probability = _LEAF, floats[at + 1]
-                    break
-                else:
-                    index = -link // 2
-                    node = history + link // 2 if link > 1 else _DAMAGED
-                    if link <= 1 and max(index, 0) < len(overflow):
-                        node = overflow[max(index, 0)] - 1
-                    break
-        if node not in (_ABSENT, _LEAF):
+            at = _link_position(nodes, history, ngram[depth]) if history >= 0 else _ABSENT
+            if at == _ABSENT:
+                continue
+            link = nodes[at]
+            if link % 2 == 0:
+                node, probability = _LEAF, floats[at]
+            elif link > 1:
+                node = history + link // 2
+            else:
+                node = overflow[abs(link) // 2] - 1 if 0 <= abs(link) // 2 < len(overflow) else _DAMAGED
+        if node != _ABSENT and node != _LEAF:
             if not (0 <= node < len(nodes) - 2 and 0 <= nodes[node + 2] <= (len(nodes) - node - 3) // 2):
                 return _DAMAGED, 0.0, _ABSENT
             probability = floats[node]
     return node, probability, history
+
+
+@kernel
+def _link_position(nodes: np.ndarray, node: int, word: int) -> int:
+    low, high = 0, nodes[node + 2]
+    while low < high:
+        middle = (low + high) // 2
+        at = node + 3 + 2 * middle
+        if nodes[at] == word:
+            return at + 1
+        low, high = (middle + 1, high) if nodes[at] < word else (low, middle)
+    return _ABSENT

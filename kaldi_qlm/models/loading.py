@@ -36,12 +36,18 @@ def load_model(location: str | Path) -> LanguageModel:
         raise InputError(f"{path}: this is a faster-rnnlm model, which is not supported; use steps/rnnlmrescore.sh")
     if (path / "rnnlm").is_file():
         unknown = path / "unk.probs"
-        return MikolovRnn(read_rnnlm(path / "rnnlm"), dict(read_table(unknown, decode_float)) if unknown.exists() else {})
+        return MikolovRnn(
+            read_rnnlm(path / "rnnlm"), dict(read_table(unknown, decode_float)) if unknown.exists() else {}
+        )
     raise InputError(f"{path}: this is not a model directory: it has neither {DESCRIPTION} nor an rnnlm file")
 
 
+def old_lms_in(lang: Path) -> list[Path]:
+    return [path for path in (lang / "G.fst", lang / "G.carpa") if path.exists()]
+
+
 def find_old_lm(lang: Path) -> Path:
-    found = [path for path in (lang / "G.fst", lang / "G.carpa") if path.exists()]
+    found = old_lms_in(lang)
     if not found:
         raise InputError(f"{lang}: there is neither G.fst nor G.carpa here; name the lattices' LM with --old-lm")
     if len(found) > 1:

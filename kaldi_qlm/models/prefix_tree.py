@@ -78,7 +78,7 @@ def _grow(
                 following = next_sentence[sentence]
                 if lengths[sentence] > depth:
                     symbol = symbols[starts[sentence] + step * depth]
-                    child = latest[symbol]
+                    child = int(latest[symbol])
                     if parent[child] != node:
                         child = latest[symbol] = count
                         parent[child], label[child], first_sentence[child] = node, symbol, len(starts)

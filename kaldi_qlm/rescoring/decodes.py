@@ -38,7 +38,9 @@ def rescore_decode(
         report.unchanged[entry.key] = f"{entry.place}: {reason}"
 
     def entries() -> Iterator[Entry]:
-        for entry in rescorer.rescore(decode.entries(with_lm=True), nbest_for(decode, rescorer), note_failure if keep_going else None):
+        for entry in rescorer.rescore(
+            decode.entries(with_lm=True), nbest_for(decode, rescorer), note_failure if keep_going else None
+        ):
             report.rescored += entry.key not in report.unchanged
             progress()
             yield entry
@@ -57,7 +59,9 @@ def nbest_for(decode: Decode, rescorer: Rescorer) -> int | None:
 
 def _record(rescorer: Rescorer, decode: Decode) -> dict[str, object]:
     weights = rescorer.weighting.weights
-    held = decode.record.get("holds", []) if decode.record else [{"lm": rescorer.old_lm.name, "weight": 1.0}]
+    held: list[dict] = (
+        decode.record.get("holds", []) if decode.record else [{"lm": rescorer.old_lm.name, "weight": 1.0}]
+    )
     holds = [{**part, "weight": round(part["weight"] * (1 - sum(weights)), 9)} for part in held]
     holds += [{"lm": model.name, "weight": weight} for model, weight in zip(rescorer.models, weights, strict=True)]
     search = {"nbest": rescorer.options.nbest, "beam": rescorer.options.beam, **asdict(rescorer.weighting)}

@@ -34,7 +34,9 @@ class LabelledModel(Generic[AnyModel]):
             )
         # Indexed by label, with END last. Zeros take no memory, however sparse the labels are.
         self._codes = np.zeros(max(words.symbols) + 2, np.int32)
-        self._codes[[END, EPSILON, *symbols]] = np.array([BOUNDARY, SILENT, *vocabulary.encode([*symbols.values()])]) - _LACKING
+        self._codes[[END, EPSILON, *symbols]] = (
+            np.array([BOUNDARY, SILENT, *vocabulary.encode([*symbols.values()])]) - _LACKING
+        )
         self._extra_costs = np.zeros(len(self._codes), np.float32)
         self._extra_costs[[*symbols]] = [*map(vocabulary.extra_cost, symbols.values())]
 

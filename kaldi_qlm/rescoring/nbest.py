@@ -72,7 +72,9 @@ class ScoredPaths:
         num_states = int(front_states[-1]) + len(back.parent)
         back_states = num_states - np.arange(len(back.parent))
         arcs = np.concatenate([front.symbol[bridges], front.symbol[shared], back.symbol[1:]])
-        source = np.concatenate([front_states[front.parent[bridges]], front_states[front.parent[shared]], back_states[1:]])
+        source = np.concatenate(
+            [front_states[front.parent[bridges]], front_states[front.parent[shared]], back_states[1:]]
+        )
         target = np.concatenate([back_states[back.leaves], front_states[shared], back_states[back.parent[1:]]])
         lm = np.repeat(self.lattice.lm[arcs], self.lm.shape[1], axis=1)
         lm[: len(rows)] += self.lm[rows] - self.lm[rows, :1]
@@ -89,14 +91,18 @@ def score_nbest(
     for batch in batches(lists, lambda item: len(item[1].values), BATCH_SYMBOLS):
         model_costs = []
         for labelled in models:
-            sentences = [Ragged(*_spell(paths.values, paths.offsets, labelled.symbols(one.label))) for one, paths in batch]
+            sentences = [
+                Ragged(*_spell(paths.values, paths.offsets, labelled.symbols(one.label))) for one, paths in batch
+            ]
             model_costs.append(sentence_costs(labelled.model, Ragged.concatenate(sentences)))
         parts = np.split(np.column_stack(model_costs), np.cumsum([len(paths) for _, paths in batch])[:-1])
         for (lattice, paths), costs in zip(batch, parts, strict=True):
             columns = [lattice.graph, lattice.acoustic, lattice.label > EPSILON, lattice.lm[:, 0]]
             columns += [labelled.extra_costs(lattice.label) for labelled in models]
             graph, acoustic, length, old, *extra = (_totals(paths, column) for column in columns)
-            yield ScoredPaths(lattice, paths, graph, acoustic, length, np.column_stack([old, costs + np.transpose(extra)]))
+            yield ScoredPaths(
+                lattice, paths, graph, acoustic, length, np.column_stack([old, costs + np.transpose(extra)])
+            )
 
 
 def _totals(paths: Ragged, values: np.ndarray) -> np.ndarray:

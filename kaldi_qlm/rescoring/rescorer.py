@@ -16,10 +16,11 @@ from kaldi_qlm.formats.symbols import read_words
 from kaldi_qlm.lattice import Lattice, ordered, prune
 from kaldi_qlm.models.contract import LanguageModel, Model
 from kaldi_qlm.models.loading import find_old_lm, load_model, load_old_lm
+from kaldi_qlm.rescoring.composition import compose
 from kaldi_qlm.rescoring.labels import LabelledModel
 from kaldi_qlm.rescoring.nbest import score_nbest
-from kaldi_qlm.rescoring.old_lm import check_presence, compose
 from kaldi_qlm.rescoring.options import Options
+from kaldi_qlm.rescoring.presence import check_presence
 from kaldi_qlm.rescoring.search import search
 from kaldi_qlm.rescoring.weighting import Weighting
 

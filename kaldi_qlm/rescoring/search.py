@@ -54,14 +54,18 @@ def search(
         histories.extend(np.where(added, before << np.uint64(8) | added, before))
 
         frontier = expansion.pending
-        best = _best_estimates(estimates.values, frontier, expansion.owner[expansion.target_states(frontier)], len(lattices))
+        best = _best_estimates(
+            estimates.values, frontier, expansion.owner[expansion.target_states(frontier)], len(lattices)
+        )
         if not len(edges := expansion.arriving()):
             return expansion.lattices()
         states = expansion.target_states(edges)
         order = np.argsort(states + np.arctan(estimates.values[edges, 0] / np.float64(100)) / 4)
         edges, states = edges[order], states[order]
         owners = expansion.owner[states]
-        nodes, leaders, node_estimates = _merge(edges, states, owners, estimates.values, histories.values, best, float(beam), budget)
+        nodes, leaders, node_estimates = _merge(
+            edges, states, owners, estimates.values, histories.values, best, float(beam), budget
+        )
         node_histories = histories.values[leaders]
         expansion.settle(edges, nodes, leaders, expansion.advance(leaders))
 

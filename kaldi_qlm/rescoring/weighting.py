@@ -3,13 +3,14 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.atomic import atomic_file
 from kaldi_qlm.lattice import Lattice
 
 
@@ -43,13 +44,23 @@ class Weighting:
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{path}: this is not a result of `kaldi-qlm tune`") from None
 
+    def write(self, path: str | Path, models: Sequence[str | Path], **notes: object) -> None:
+        content = {"models": [*map(str, models)], **asdict(self), **notes}
+        with atomic_file(Path(path)) as stream:
+            stream.write(json.dumps(content, indent=1).encode() + b"\n")
+
     def overridden(self, **changes: Any) -> "Weighting":
         """With those of `changes` that are not None."""
         return replace(self, **{name: value for name, value in changes.items() if value is not None})
 
+    @property
+    def lm_factors(self) -> tuple[float, ...]:
+        """For the LM columns: the old LM's, then each model's."""
+        return -sum(self.weights), *self.weights
+
     def change(self, lm: np.ndarray) -> np.ndarray:
-        """What is added to the graph costs, given columns of the old LM's costs and of each model's."""
-        return lm @ np.array([-sum(self.weights), *self.weights], lm.dtype)
+        """What these LM columns add to the graph costs."""
+        return lm @ np.array(self.lm_factors, lm.dtype)
 
     def apply(self, lattice: Lattice) -> Lattice:
         """The new graph costs. The one LM column that is left is the mixture that they now hold."""

@@ -75,10 +75,7 @@ def prepare(text: Text, dev_text: Text | None, random: np.random.Generator) -> t
 
     everything = Ragged.from_rows(rows + dev_rows)
     groups = repeat_groups(everything)
-    if dev_text is None:
-        is_dev = _hold_out(everything, groups, random)
-    else:
-        is_dev = np.arange(len(everything)) >= len(rows)
+    is_dev = _hold_out(everything, groups, random) if dev_text is None else np.arange(len(everything)) >= len(rows)
     repeats = np.bincount(groups[~is_dev], minlength=len(groups))
     weights = 1 / repeats[groups[~is_dev]]
     if np.mean(repeats[groups[is_dev]] > 0) >= _NATURAL_REPEATS:

@@ -62,7 +62,9 @@ def fit(
             if observer:
                 observer.step(number, step / steps)
 
-        epoch = Epoch(number, total / steps, dev_loss(average) if math.isfinite(total) else total, time.perf_counter() - started)
+        epoch = Epoch(
+            number, total / steps, dev_loss(average) if math.isfinite(total) else total, time.perf_counter() - started
+        )
         if not math.isfinite(epoch.dev_loss):
             raise InputError(f"training diverged in epoch {number}; lower the learning rate")
         history.append(epoch)

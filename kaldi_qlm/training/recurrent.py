@@ -27,7 +27,9 @@ class RecurrentNetwork(Network):
         symbols = self.tensor(batch.symbols)
         inputs = functional.dropout(self.embedding(symbols[:, :-1]), self.dropout / 3, self.training)
         # One mask on the recurrent weights for the whole batch (weight drop) leaves the fused layer usable.
-        dropped = {"weight_hh_l0": functional.dropout(self.layer.weight_hh_l0, self.dropout, self.training)}
+        dropped = {
+            "weight_hh_l0": functional.dropout(self.layer.get_parameter("weight_hh_l0"), self.dropout, self.training)
+        }
         hidden, _ = torch.func.functional_call(self.layer, dropped, inputs)
         logits = self.output(functional.dropout(hidden, self.dropout, self.training))
         costs = functional.cross_entropy(logits.flatten(0, 1), symbols[:, 1:].flatten(), reduction="none")
@@ -37,7 +39,9 @@ class RecurrentNetwork(Network):
         def clip(*_: object) -> None:
             nn.utils.clip_grad_norm_(self.parameters(), _LONGEST_GRADIENT)
 
-        optimiser = torch.optim.AdamW(self.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+        optimiser = torch.optim.AdamW(
+            self.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
         optimiser.register_step_pre_hook(clip)
         return optimiser
 

@@ -1,0 +1,64 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from kaldi_qlm.cli import parameters as p
+from kaldi_qlm.cli.output import print_table
+from kaldi_qlm.errors import InputError, located
+
+if TYPE_CHECKING:
+    from kaldi_qlm.formats.symbols import SymbolTable
+    from kaldi_qlm.lattice import Hypothesis
+    from kaldi_qlm.models.contract import Model
+
+
+def command(
+    lang: p.Lang,
+    decode: p.Source,
+    utterance: Annotated[str | None, Argument(metavar="[UTTERANCE]", help="Its key. [default: the first]")] = None,
+    nbest: Annotated[int, Option(min=1, metavar="N", help="List this many paths.")] = 10,
+    lmwt: Annotated[float, Option(min=0.001, help="Rank them at this LM weight.")] = 10,
+    model: Annotated[list[Path] | None, Option(metavar="MODEL", help="List this model's costs too.")] = None,
+    drawing: Annotated[Path | None, Option("--draw", metavar="FILE", help="Draw it: .svg, .png, .pdf or .dot.")] = None,
+    lattice_beam: Annotated[float, Option(min=0, help="Draw only the paths this near the best.")] = 3,
+    holds: p.Input = None,
+) -> None:
+    """Look at one lattice: its size, its best paths with each cost, a drawing."""
+    from kaldi_qlm import lattice as algorithms
+    from kaldi_qlm.formats.drawing import draw
+    from kaldi_qlm.formats.symbols import read_words
+    from kaldi_qlm.lattice.statistics import Statistics
+    from kaldi_qlm.models.loading import load_model, load_old_lm, old_lms_in
+
+    words = read_words(lang)
+    entry = next((one for one in p.open_decode(decode, holds).entries() if utterance in (None, one.key)), None)
+    if entry is None:
+        raise InputError(f"{decode}: it has no utterance {utterance}")
+    models: dict[str, Model] = {path.name: load_old_lm(path, words) for path in old_lms_in(lang)}
+    models |= {str(path): load_model(path) for path in model or []}
+    with located(entry.place):
+        lattice = algorithms.ordered(entry.lattice)
+        table = _paths_table(algorithms.nbest(lattice, nbest, lmwt), words, models, lmwt)
+    size = Statistics.of(lattice)
+    print(
+        f"{entry.key}: {size.states} states ({size.final_states} final), {size.arcs} arcs ({size.epsilon_arcs} epsilon)"
+    )
+    print(f"{size.paths:.6g} paths, {size.frames} frames, depth {size.depth:.1f}\n")
+    print_table(table, left=[len(table[0]) - 1])
+    if drawing:
+        draw(drawing, algorithms.prune(lattice, lattice_beam, lmwt), words, lmwt)
+
+
+def _paths_table(
+    hypotheses: list["Hypothesis"], words: "SymbolTable", models: dict[str, "Model"], lmwt: float
+) -> list[list[str]]:
+    from kaldi_qlm.models.scoring import score
+
+    sentences = {str(rank): words.spell(hypothesis.words) for rank, hypothesis in enumerate(hypotheses, 1)}
+    scores = [score(model, sentences) for model in models.values()]
+    table = [["rank", f"total at {lmwt:g}", "acoustic", "graph", *models, "words"]]
+    for (rank, sentence), path in zip(sentences.items(), hypotheses, strict=True):
+        costs = (path.graph + path.acoustic / lmwt, path.acoustic, path.graph, *(costs[rank] for costs in scores))
+        table.append([rank, *(f"{cost:.2f}" for cost in costs), " ".join(sentence)])
+    return table

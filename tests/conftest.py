@@ -1,0 +1,65 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from judge import kaldi
+from kaldi_qlm.cli import run
+from kaldi_qlm.formats.lattices import read_lattices, write_lattices
+from kaldi_qlm.models.store import save_model
+from synthetic import WORDS, all_paths, random_lattice, random_model, random_trigram, spell, write_decode, write_text
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture
+def utterances(random):
+    return [(f"utt{number:03}", random_lattice(random)) for number in range(25)]
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run a command line. Unless it is meant to fail, it must succeed."""
+
+    def call(*arguments, fails=False):
+        capfd.readouterr()
+        status = run([*map(str, arguments)])
+        out, err = capfd.readouterr()
+        assert bool(status) == fails, err
+        assert "Traceback" not in err
+        return SimpleNamespace(out=out, err=err)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def recipe(tmp_path_factory):
+    """A small recipe made by Kaldi: a back-off trigram in each form, and random lattices that hold it."""
+    root, random = tmp_path_factory.mktemp("recipe"), np.random.default_rng(1)
+    lang, arpa = root / "lang", root / "lm.arpa"
+    lang.mkdir()
+    (lang / "words.txt").write_text("".join(f"{word} {label}\n" for label, word in enumerate(WORDS)), "utf-8")
+    arpa.write_text(random_trigram(random), "utf-8")
+    bare = [(f"utt{number:03}", random_lattice(random)) for number in range(40)]
+    write_lattices(root / "bare.ark", bare)
+    kaldi(f"""set -e; cd {root}
+        arpa2fst --disambig-symbol=#0 --read-symbol-table=lang/words.txt lm.arpa lang/G.fst
+        fstproject --project_type=output lang/G.fst | fstarcsort > acceptor.fst
+        awk 'NR == FNR {{label[$1] = $2; next}} /\\t/ {{for (i = 2; i <= NF; i++) if ($i in label) $i = label[$i]}} 1' \
+            lang/words.txt lm.arpa > numbered.arpa
+        arpa-to-const-arpa --bos-symbol=7 --eos-symbol=8 numbered.arpa G.carpa
+        lattice-lmrescore ark:bare.ark acceptor.fst ark:first_pass.ark""")
+    utterances = list(read_lattices(root / "first_pass.ark"))
+    for kind in ("qlm", "lstm", "rnn"):
+        save_model(root / kind, random_model(kind, random))
+    paths = [all_paths(lattice) for _, lattice in utterances]
+    text = write_text(
+        root / "text", [spell(some[random.integers(len(some))][0]) + ["a"] * (len(some) % 2) for some in paths]
+    )
+    decode = write_decode(root / "decode", utterances)
+    return SimpleNamespace(
+        root=root, lang=lang, arpa=arpa, decode=decode, text=text, qlm=root / "qlm", utterances=utterances
+    )

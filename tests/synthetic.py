@@ -1,0 +1,164 @@
+"""Seeded random lattices, texts and models, and slow, plain ways to get the right answers for them."""
+
+import math
+from dataclasses import replace
+from itertools import count, product
+
+import numpy as np
+
+from kaldi_qlm.formats.lattices import write_lattices
+from kaldi_qlm.lattice import END, Lattice
+from kaldi_qlm.models.qlm import Qlm
+from kaldi_qlm.models.recurrent import ElmanRnn, Lstm
+from kaldi_qlm.models.vocabulary import Vocabulary
+
+SYMBOLS = ["a", "b", "c", "d", "é"]
+WORDS = ["<eps>", *SYMBOLS, "#0", "<s>", "</s>"]
+
+
+def random_lattice(random, states=9, epsilons=0.15):
+    """Not deterministic and not in order, with epsilons, dead ends and several final states.
+
+    Every path to a state has the same number of frames, and no two arcs have the same transition-ids.
+    """
+    name, ids, arcs = random.permutation(states + 2).tolist(), count(1), []
+
+    def weight(frames):
+        return random.uniform(0, 0.5), random.uniform(0, 20), [next(ids) for _ in range(frames)]
+
+    for source in range(states - 1):
+        for target in [source + 1, *np.minimum(source + random.integers(1, 4, random.integers(3)), states - 1)]:
+            label = 0 if random.random() < epsilons else int(random.integers(1, len(SYMBOLS) + 1))
+            arcs.append((name[source], name[target], label, *weight(2 * (target - source))))
+    arcs.append((name[1], name[states], 1, *weight(2)))
+    arcs.append((name[states + 1], name[2], 2, *weight(2)))
+    finals = [(name[state], *weight(2 * (states - 1 - state))) for state in (states - 2, states - 1)]
+    return Lattice.from_arcs(arcs, finals, name[0])
+
+
+def all_paths(lattice):
+    """Each path as (words, graph cost, acoustic cost, transition-ids), by plain recursion."""
+
+    def onward(state):
+        for arc in np.flatnonzero(lattice.source == state):
+            label, start = int(lattice.label[arc]), lattice.alignment_start[arc]
+            ids = lattice.alignment_pool[start : start + lattice.alignment_length[arc]].tolist()
+            for rest in [([], 0.0, 0.0, [])] if label == END else onward(lattice.target[arc]):
+                graph, acoustic = float(lattice.graph[arc]), float(lattice.acoustic[arc])
+                yield [label] * (label > 0) + rest[0], graph + rest[1], acoustic + rest[2], ids + rest[3]
+
+    return list(onward(lattice.start))
+
+
+def by_alignment(paths):
+    """Transition-ids name a path of a random lattice, whatever is done to its costs."""
+    named = {tuple(path[3]): path for path in paths}
+    assert len(named) == len(paths)
+    return named
+
+
+def assert_same_paths(ours, theirs, tolerance=1e-3):
+    ours, theirs = by_alignment(ours), by_alignment(theirs)
+    assert ours.keys() == theirs.keys()
+    assert [ours[name][0] for name in ours] == [theirs[name][0] for name in ours]
+    np.testing.assert_allclose([ours[name][1:3] for name in ours], [theirs[name][1:3] for name in ours], atol=tolerance)
+
+
+def total(path, lmwt):
+    return path[1] + path[2] / lmwt
+
+
+def spell(labels):
+    return [WORDS[label] for label in labels]
+
+
+def write_decode(directory, utterances, jobs=2):
+    directory.mkdir(parents=True)
+    share = -(-len(utterances) // jobs)
+    for job in range(jobs):
+        write_lattices(directory / f"lat.{job + 1}.gz", utterances[job * share : (job + 1) * share])
+    (directory / "num_jobs").write_text(f"{jobs}\n")
+    return directory
+
+
+def with_graph_costs(lattice, costs):
+    return replace(lattice, graph=np.asarray(costs, np.float32))
+
+
+def random_trigram(random):
+    """ARPA text whose back-off often undercuts an explicit arc. Its probabilities need not sum to 1."""
+    histories, nexts = ["<s>", *SYMBOLS], [*SYMBOLS, "</s>"]
+    bigrams = [pair for pair in product(histories, nexts) if random.random() < 0.7]
+    trigrams = [(*pair, last) for pair in bigrams if pair[1] != "</s>" for last in nexts if random.random() < 0.4]
+    sections = [[(symbol,) for symbol in ["<s>", *nexts]], bigrams, trigrams]
+    continued = {ngram[:-1] for ngram in bigrams + trigrams}
+    lines = ["\\data\\", *(f"ngram {order}={len(section)}" for order, section in enumerate(sections, 1))]
+    for order, section in enumerate(sections, 1):
+        lines += ["", f"\\{order}-grams:"]
+        for ngram in section:
+            backoff = f"\t{random.uniform(-0.6, 0.1):.4f}" if ngram in continued else ""
+            lines.append(f"{random.uniform(-1.8, -0.3):.4f}\t{' '.join(ngram)}{backoff}")
+    return "\n".join([*lines, "", "\\end\\", ""])
+
+
+def arpa_cost(text, sentence):
+    """ARPA's rule, word for word."""
+    entries = {
+        tuple(fields[1].split()): (float(fields[0]), float(fields[2]) if len(fields) > 2 else 0.0)
+        for fields in (line.split("\t") for line in text.splitlines() if "\t" in line)
+    }
+
+    def log_probability(ngram):
+        if ngram in entries:
+            return entries[ngram][0]
+        return entries.get(ngram[:-1], (0, 0))[1] + log_probability(ngram[1:])
+
+    padded = ("<s>", *sentence, "</s>")
+    return -math.log(10) * sum(log_probability(padded[: end + 1]) for end in range(1, len(padded)))
+
+
+def random_unitary(random, size):
+    return np.linalg.qr(random.normal(size=(size, size)) + 1j * random.normal(size=(size, size)))[0]
+
+
+def qlm_of(blocks, start, symbols=SYMBOLS):
+    weights = {"blocks": blocks, "start": start}
+    parts = {name: np.stack([z.real, z.imag], -1).astype(np.float32, order="C") for name, z in weights.items()}
+    return Qlm(Vocabulary(symbols), parts)
+
+
+def random_model(kind, random, symbols=SYMBOLS, size=6):
+    n = len(symbols) + 1
+    if kind == "qlm":
+        blocks = [random_unitary(random, n * size)[:size].reshape(size, n, size).swapaxes(0, 1) for _ in range(n)]
+        return qlm_of(np.array(blocks), random_unitary(random, size)[:1], symbols)
+    gates = 4 * size if kind == "lstm" else size
+    shapes = {"embedding": (n, 3), "input": (gates, 3), "recurrent": (gates, size), "bias": gates}
+    shapes |= {"output": (n, size), "output_bias": n}
+    weights = {name: random.normal(0, 0.7, shape).astype(np.float32) for name, shape in shapes.items()}
+    return (Lstm if kind == "lstm" else ElmanRnn)(Vocabulary(symbols), weights)
+
+
+def stepwise_cost(model, sentence):
+    """One symbol at a time, with nothing shared."""
+    state, row, cost = model.start(), np.array([0]), 0.0
+    for number in model.vocabulary.encode(sentence):
+        cost += float(model.costs(state, row, np.array([number]))[0])
+        state = model.advance(state, row, np.array([number]))
+    return cost + float(model.costs(state, row, np.array([0]))[0])
+
+
+def echo_text(random, sentences):
+    """Each symbol mostly repeats the one before last, which no bigram can see."""
+    text = []
+    for _ in range(sentences):
+        sentence = random.choice(SYMBOLS, 2).tolist()
+        while random.random() > 0.08:
+            sentence.append(sentence[-2] if random.random() < 0.85 else str(random.choice(SYMBOLS)))
+        text.append(sentence)
+    return text
+
+
+def write_text(path, sentences):
+    path.write_text("".join(f"utt{number:03} {' '.join(line)}\n" for number, line in enumerate(sentences)), "utf-8")
+    return path

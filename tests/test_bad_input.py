@@ -1,0 +1,136 @@
+"""A mistake gets one clear message, changes no input, and leaves nothing that looks finished."""
+
+import shutil
+
+import pytest
+
+from judge import kaldi
+from kaldi_qlm.formats.decode_dir import DecodeDirectory
+from kaldi_qlm.formats.lattice_text import encode_text
+from kaldi_qlm.lattice import Lattice
+from kaldi_qlm.models.store import save_model
+from synthetic import SYMBOLS, all_paths, random_model, write_decode
+
+ROUTES = pytest.mark.parametrize("route", [[], ["--nbest", 10]], ids=["lattice", "nbest"])
+
+
+def one_word(label):
+    return Lattice.from_arcs([(0, 1, label, 1.5, 2.5, [3, 4])], [(1, 0, 0, [])])
+
+
+def snapshot(directory):
+    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
+
+
+@ROUTES
+@pytest.mark.parametrize(
+    ("lattice", "cause"),
+    [
+        (Lattice.from_arcs([], []), "the lattice is empty"),
+        (one_word(99), "label 99 is not in"),
+        (one_word(7), "G.fst lacks the symbol '<s>'"),
+        (Lattice.from_arcs([(0, 1, 1, 0, 0, []), (1, 0, 2, 0, 0, [])], [(1, 0, 0, [])]), "cycle"),
+    ],
+)
+def test_a_bad_lattice_stops_the_run_or_passes_through(route, lattice, cause, recipe, cli, tmp_path):
+    decode = write_decode(tmp_path / "in", [*recipe.utterances[:5], ("odd", lattice), recipe.utterances[5]])
+    before = snapshot(tmp_path)
+    command = "rescore", recipe.lang, recipe.qlm, decode, tmp_path / "out", *route
+    message = cli(*command, fails=True).err
+    assert "in/lat.2.gz: utterance odd: " in message and cause in message and message.count("\n") == 1
+    assert snapshot(tmp_path) == before and [*tmp_path.iterdir()] == [decode]
+
+    assert "utterance odd" in cli(*command, "--keep-going").err
+    output = DecodeDirectory(tmp_path / "out")
+    assert [key for key, _ in output] == [key for key, _ in DecodeDirectory(decode)]
+    assert [*output.record()["unchanged"]] == ["odd"]
+    assert encode_text(dict(output)["odd"], compact=True) == encode_text(lattice, compact=True)
+
+
+def test_a_symbol_that_the_model_lacks(recipe, cli, random, tmp_path):
+    save_model(tmp_path / "small", random_model("qlm", random, SYMBOLS[:-1]))
+    message = cli("rescore", recipe.lang, tmp_path / "small", recipe.decode, tmp_path / "out", fails=True).err
+    assert "lat.1.gz: utterance utt000: " in message and "small lacks the symbol 'é'" in message
+
+
+def test_a_path_that_the_grammar_rejects(recipe, cli, tmp_path):
+    kaldi(f"printf '0 1 1 1\\n1 2 2 2\\n2\\n' | fstcompile > {tmp_path}/G.fst")
+    decode = write_decode(tmp_path / "in", [("short", one_word(1))], jobs=1)
+    command = "rescore", recipe.lang, recipe.qlm, decode, tmp_path / "out", "--old-lm", tmp_path / "G.fst"
+    assert "utterance short: " in (message := cli(*command, fails=True).err) and "does not accept" in message
+    assert "no lattice could be rescored" in cli(*command, "--keep-going", fails=True).err
+
+
+def test_a_failed_run_leaves_the_earlier_output_whole(recipe, cli, tmp_path):
+    decode, output = shutil.copytree(recipe.decode, tmp_path / "in"), tmp_path / "out"
+    cli("rescore", recipe.lang, recipe.qlm, decode, output)
+    (decode / "lat.2.gz").write_bytes((decode / "lat.2.gz").read_bytes()[:-900])
+    before = snapshot(tmp_path)
+    message = cli("rescore", recipe.lang, recipe.qlm, decode, output, fails=True).err
+    assert "lat.2.gz: " in message and "utterance utt03" in message and "cut off" in message
+    assert snapshot(tmp_path) == before
+
+
+def test_a_new_output_replaces_only_our_own_files(recipe, cli, tmp_path):
+    output = tmp_path / "out"
+    cli("rescore", recipe.lang, recipe.qlm, recipe.decode, output)
+    (output / "notes").write_text("mine")
+    cli("rescore", recipe.lang, recipe.qlm, f"ark:{recipe.root}/first_pass.ark", output)
+    assert sorted(path.name for path in output.iterdir()) == [
+        "lat.1.gz",
+        "lm_costs.1.gz",
+        "notes",
+        "num_jobs",
+        "rescoring.json",
+    ]
+
+
+def test_lattices_are_never_overwritten(recipe, cli, tmp_path):
+    first_pass, ours = shutil.copytree(recipe.decode, tmp_path / "in"), tmp_path / "ours"
+    cli("rescore", recipe.lang, recipe.qlm, first_pass, ours)
+    (tmp_path / "link").symlink_to(ours)
+    before = snapshot(tmp_path)
+    for source, output, message in [
+        (ours, tmp_path / "link", "overwrite the input"),
+        (first_pass, f"ark:{first_pass}/lat.2.gz", "overwrite the input"),
+        (f"ark:gunzip -c {ours}/lat.*.gz |", ours, "overwrite the input"),
+        (ours, first_pass, "did not write"),
+    ]:
+        assert message in cli("rescore", recipe.lang, recipe.qlm, source, output, fails=True).err
+    assert snapshot(tmp_path) == before
+
+
+def test_a_missing_job_is_refused_or_stays_missing(recipe, cli, tmp_path):
+    decode = shutil.copytree(recipe.decode, tmp_path / "in")
+    (decode / "lat.1.gz").unlink()
+    command = "rescore", recipe.lang, recipe.qlm, decode, tmp_path / "out"
+    assert "lat.1.gz: the file is missing" in cli(*command, fails=True).err
+    assert "missing: " in cli(*command, "--keep-going").err
+    assert [path.name for path in (tmp_path / "out").glob("lat.*")] == ["lat.2.gz"]
+
+
+def test_a_job_without_utterances_is_kept(recipe, cli, tmp_path):
+    decode = write_decode(tmp_path / "in", recipe.utterances[:2], jobs=3)
+    cli("rescore", recipe.lang, recipe.qlm, decode, tmp_path / "out")
+    assert [len(all_paths(one)) for _, one in DecodeDirectory(tmp_path / "out")] == [
+        len(all_paths(one)) for _, one in recipe.utterances[:2]
+    ]
+
+
+def test_mistaken_arguments_are_named(recipe, cli, tmp_path):
+    lang, model, decode, output = recipe.lang, recipe.qlm, recipe.decode, tmp_path / "out"
+    for arguments, message in [
+        ((model, lang, decode, output), "no words.txt"),
+        ((lang, tmp_path / "absent", decode, output), "no such model"),
+        ((lang, recipe.text, decode, output), "not an ARPA file"),
+        ((lang, model, lang, output), "no num_jobs"),
+        ((lang, model, tmp_path / "absent", output), "absent: No such file"),
+        ((lang, model, recipe.text, output), "not a lattice"),
+        ((lang, model, "ark:/dev/null", output), "no lattices"),
+        ((lang, model, decode, recipe.text), "this is a file"),
+        ((lang, model, decode, output, "--lmwt", 0), "LM weight above 0"),
+        ((lang, model, decode, output, "--weight", 1, "--weight", 1), "1 models and 2 weights"),
+        ((lang, model, decode, output, "--tuned", recipe.text), "not a result of"),
+    ]:
+        assert message in cli("rescore", *arguments, fails=True).err
+    assert not output.exists()

@@ -1,0 +1,197 @@
+import json
+import re
+import shutil
+from html.parser import HTMLParser
+
+import pytest
+
+from judge import gunzipped, kaldi, rows, shared
+from kaldi_qlm.formats.decode_dir import DecodeDirectory
+from kaldi_qlm.formats.transcripts import read_transcripts
+from kaldi_qlm.lattice import Lattice, best_path
+from synthetic import WORDS, spell, write_decode, write_text
+
+KINDS = "errors", "tokens", "insertions", "deletions", "substitutions"
+
+
+def kaldi_counts(lang, text, decode, lmwt, penalty=0, mode="strict", fold="cat", hypothesis_filter="cat"):
+    """The pipeline of score_basic.sh and score_kaldi.sh."""
+    spell_out = (
+        f"awk 'NR == FNR {{word[$2] = $1; next}} {{for (i = 2; i <= NF; i++) $i = word[$i]}} 1' {lang}/words.txt -"
+    )
+    report = kaldi(f"""lattice-add-penalty --word-ins-penalty={penalty} '{gunzipped(decode)}' ark:- |
+        lattice-best-path --lm-scale={lmwt} ark:- ark,t:- | {spell_out} | {hypothesis_filter} | {fold} |
+        compute-wer --text --mode={mode} ark:<(cat {text} | {fold}) ark:-""")
+    return [*map(int, re.search(r"\[ (\d+) / (\d+), (\d+) ins, (\d+) del, (\d+) sub", report).groups())]
+
+
+def counts(result):
+    return [result[kind] for kind in KINDS]
+
+
+def test_counts_equal_kaldis_on_random_lattices(recipe, cli):
+    run = cli("evaluate", recipe.lang, recipe.text, recipe.decode, "--lmwt", "1:2,12.5", "--penalty", "-1,0", "--json")
+    report = json.loads(run.out)
+    assert len(report["sweep"]) == 6 and report["errors"] == min(result["errors"] for result in report["sweep"])
+    for result in report["sweep"]:
+        assert counts(result) == kaldi_counts(
+            recipe.lang, recipe.text, recipe.decode, result["lmwt"], result["penalty"]
+        )
+    assert report["picked_on_this_set"] and "picked on the set being scored" in run.err
+
+
+def test_counts_equal_kaldis_on_timit(cli):
+    lang, text, decode = map(shared, ("timit/data/lang_test_bg", "timit/data/test/text", "timit/exp/tri3/decode_test"))
+    phones = shared("timit/conf/phones.60-48-39.map")
+    fold = f"awk 'NR == FNR {{to[$2] = $3; next}} {{for (i = 2; i <= NF; i++) $i = to[$i]}} 1' {phones} -"
+    for result in json.loads(cli("evaluate", lang, text, decode, "--map", phones, "--lmwt", "1:10", "--json").out)[
+        "sweep"
+    ]:
+        assert counts(result) == kaldi_counts(lang, text, decode, result["lmwt"], fold=fold)
+    run = cli("evaluate", lang, text, decode, "--map", phones, "--lmwt", 9)
+    assert run.out.startswith("%WER 21.40 [ 1544 / 7215, ") and not run.err
+
+
+@pytest.mark.parametrize(
+    ("name", "errors", "tokens"), [("yesno", 0, 232), ("punjabi-digits", 9, 2236), ("usc-phones", 1736, 4782)]
+)
+def test_other_recipes_have_their_known_errors(name, errors, tokens, cli):
+    root = shared(f"recipes/{name}")
+    result = json.loads(cli("evaluate", root / "lang", root / "test.txt", root / "decode", "--lmwt", 10, "--json").out)
+    assert (result["errors"], result["tokens"]) == (errors, tokens)
+
+
+@pytest.mark.parametrize("gap", ["job", "empty lattice"])
+def test_missing_utterances_need_a_mode(gap, recipe, cli, tmp_path):
+    empty = [("utt000", Lattice.from_arcs([], []))] if gap == "empty lattice" else recipe.utterances[:1]
+    decode = write_decode(tmp_path / "decode", empty + recipe.utterances[1:])
+    if gap == "job":
+        (decode / "lat.1.gz").unlink()
+    command = "evaluate", recipe.lang, recipe.text, decode, "--lmwt", 4, "--json"
+    assert "utt000" in (message := cli(*command, fails=True).err) and "--mode present" in message
+    for mode in ("present", "all"):
+        assert counts(json.loads(cli(*command, "--mode", mode).out)) == kaldi_counts(
+            recipe.lang, recipe.text, decode, 4, mode=mode
+        )
+
+
+def test_filters(recipe, cli):
+    both, hypotheses = "sed 's/ b\\b//g'", "sed 's/ c\\b/ d d/g'"
+    command = "evaluate", recipe.lang, recipe.text, recipe.decode, "--lmwt", 4, "--json"
+    result = json.loads(cli(*command, "--ref-filter", both, "--hyp-filter", f"{hypotheses} | {both}").out)
+    assert counts(result) == kaldi_counts(
+        recipe.lang, recipe.text, recipe.decode, 4, fold=both, hypothesis_filter=hypotheses
+    )
+    assert "failed with status 5" in cli(*command, "--hyp-filter", "exit 5", fails=True).err
+    assert "one line" in cli(*command, "--ref-filter", "head -n 3", fails=True).err
+
+
+def test_keys_in_another_case_are_named(recipe, cli, tmp_path):
+    (tmp_path / "text").write_bytes(recipe.text.read_bytes().replace(b"utt", b"UTT"))
+    assert (
+        "case differs"
+        in cli("evaluate", recipe.lang, tmp_path / "text", recipe.decode, "--mode", "all", fails=True).err
+    )
+
+
+def test_tune_finds_the_weights_that_made_the_references(recipe, cli, tmp_path):
+    models = recipe.qlm, recipe.root / "rnn"
+    truth = "--weight", 1.2, "--weight", 0.1, "--lmwt", 5, "--beam", 100
+    cli("rescore", recipe.lang, models[0], recipe.decode, tmp_path / "truth", "--also", models[1], *truth)
+    text = write_text(
+        tmp_path / "text", [spell(best_path(one, 5, -1).words) for _, one in DecodeDirectory(tmp_path / "truth")]
+    )
+    tuned = tmp_path / "tuned.json"
+    table = rows(
+        cli("tune", recipe.lang, models[0], text, recipe.decode, tuned, "--also", models[1], "--beam", 100).out
+    )
+    found = json.loads(tuned.read_text())
+    assert found["weights"][0] > 3 * found["weights"][1] and found["lmwt"] < 7
+    assert found["error_rate"] < float(table["default"][-1]) / 3
+
+    # The models come in the other order here, and must still get their own weights.
+    cli(
+        "rescore",
+        recipe.lang,
+        models[1],
+        recipe.decode,
+        tmp_path / "out",
+        "--also",
+        models[0],
+        "--tuned",
+        tuned,
+        "--beam",
+        100,
+    )
+    result = json.loads(cli("evaluate", recipe.lang, text, tmp_path / "out", "--tuned", tuned, "--json").out)
+    assert (result["error_rate"], result["picked_on_this_set"]) == (found["error_rate"], False)
+
+
+def test_compare_agrees_with_kaldis_oracle_and_bootstrap(recipe, cli, tmp_path):
+    lang, text = recipe.lang, recipe.text
+    command = "compare", lang, text, recipe.decode, recipe.decode, "--lmwt", 20, "--lmwt", 2, "--json"
+    first, second = json.loads(cli(*command).out)
+    numbered = "".join(
+        f"{key} {' '.join(str(WORDS.index(s)) for s in line)}\n" for key, line in read_transcripts(text).items()
+    )
+    (tmp_path / "ref").write_text(numbered)
+    log = kaldi(f"lattice-oracle '{gunzipped(recipe.decode)}' ark:{tmp_path}/ref ark:/dev/null 2>&1")
+    assert 0 < first["oracle_rate"] == pytest.approx(float(re.search(r"Overall %WER ([\d.]+)", log)[1]), abs=0.01)
+
+    for lmwt in (20, 2):
+        kaldi(f"lattice-best-path --lm-scale={lmwt} '{gunzipped(recipe.decode)}' ark,t:{tmp_path}/{lmwt}")
+    report = kaldi(f"cd {tmp_path}; compute-wer-bootci ark:ref ark:20 ark:2")
+    interval = [*map(float, re.search(r"Set2: .*\[ ([\d.]+), ([\d.]+) \]", report).groups())]
+    assert second["interval"] == pytest.approx(interval, abs=0.7)
+    assert second["probability_of_improvement"] == pytest.approx(float(report.split()[-1]) / 100, abs=0.03)
+    assert second["change"] == pytest.approx(second["error_rate"] - first["error_rate"])
+    assert second["change_interval"][0] < second["change"] < second["change_interval"][1]
+
+
+def test_the_page_is_self_contained_and_symbols_stay_text(recipe, cli, tmp_path):
+    hostile = '<script>"$x$&amp;'
+    lang = shutil.copytree(recipe.lang, tmp_path / "lang")
+    for path, source in ((lang / "words.txt", lang / "words.txt"), (tmp_path / "text", recipe.text)):
+        path.write_text(source.read_text("utf-8").replace("é", hostile), "utf-8")
+    decode = shutil.copytree(recipe.decode, tmp_path / "<img src=x>")
+    cli(
+        "compare",
+        lang,
+        tmp_path / "text",
+        recipe.decode,
+        decode,
+        "--lmwt",
+        1,
+        "--lmwt",
+        9,
+        "--html",
+        tmp_path / "page.html",
+    )
+
+    tags, links, texts = set(), [], []
+    parser = HTMLParser()
+    parser.handle_data = texts.append
+    parser.handle_starttag = lambda tag, attributes: (
+        tags.add(tag),
+        links.extend(v for n, v in attributes if n.endswith(("src", "href"))),
+    )
+    parser.feed((tmp_path / "page.html").read_text("utf-8"))
+    assert {"svg", "details", "mark"} <= tags and not {"script", "img", "link"} & tags
+    assert all(link.startswith("#") for link in links)
+    assert hostile in texts and str(decode) in texts
+
+
+def test_show_lists_each_cost_and_draws(recipe, cli, tmp_path):
+    key, lattice = recipe.utterances[30]
+    run = cli(
+        "show", recipe.lang, recipe.decode, key, "--nbest", 2, "--model", recipe.qlm, "--draw", tmp_path / "l.dot"
+    )
+    best = best_path(lattice)
+    _, acoustic, graph, _, new, *words = rows(run.out.replace("\n\n", "\n"))["1"]
+    assert (acoustic, graph, words) == (f"{best.acoustic:.2f}", f"{best.graph:.2f}", spell(best.words))
+    assert float(new) == pytest.approx(
+        float(cli("score", recipe.qlm, write_text(tmp_path / "t", [words])).out.split()[1]), abs=0.006
+    )
+    bold = re.findall(r'label="(\S+)".*penwidth', (tmp_path / "l.dot").read_text("utf-8"))
+    assert [word for word in bold if word != "ε"] == [*words, "end"]
+    assert "no utterance nobody" in cli("show", recipe.lang, recipe.decode, "nobody", fails=True).err
