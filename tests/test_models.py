@@ -10,7 +10,6 @@ import pytest
 from judge import shared
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.transcripts import read_transcripts
-from kaldi_qlm.models import scoring
 from kaldi_qlm.models.loading import load_model
 from kaldi_qlm.models.perplexity import perplexity
 from kaldi_qlm.models.scoring import score
@@ -94,14 +93,15 @@ def test_the_qlm_equals_equation_1_of_the_paper(random):
 
 
 def test_the_qlm_shares_both_ends_and_stays_exact(random, monkeypatch):
-    model, cuts, join = random_model("qlm", random), [], scoring._costs_from_both_ends
-    monkeypatch.setattr(scoring, "_costs_from_both_ends", lambda *given: cuts.append(given[2]) or join(*given))
+    model, steps = random_model("qlm", random), []
+    step = model.step
+    monkeypatch.setattr(model, "step", lambda *given: steps.append(len(given[1])) or step(*given))
     fronts, backs = ([random.choice(SYMBOLS, random.integers(6, 10)).tolist() for _ in range(15)] for _ in range(2))
     sentences = {str(key): front + back for key, (front, back) in enumerate(product(fronts, backs))}
-    assert score(model, sentences) == pytest.approx(
-        {key: stepwise_cost(model, s) for key, s in sentences.items()}, abs=1e-3
-    )
-    assert cuts[0] > 3
+    costs = score(model, sentences)
+    # The prefix tree alone has a node for nearly each symbol of each sentence's back.
+    assert sum(steps) < 0.4 * 15 * sum(map(len, backs))
+    assert costs == pytest.approx({key: stepwise_cost(model, s) for key, s in sentences.items()}, abs=1e-3)
 
 
 def test_arpa_files_follow_the_arpa_rule(random, tmp_path):

@@ -56,12 +56,11 @@ def test_the_hand_written_gradient_equals_autograd(random):
     vocabulary, corpus, _ = prepare(echo_text(random, 30), None, random)
     batch = corpus.batch(np.arange(20))
     batch.weights[:] = random.uniform(0.2, 2, 20)
-    network = DirectQlm(len(vocabulary), settings_for("qlm", size=5, dropout=0.2))
+    network = DirectQlm(len(vocabulary), settings_for("qlm", size=5))
     torch.nn.init.normal_(network.gain, std=0.5)
-    noise = network.noise(batch)
     ours, expected = (
         [cost.detach(), *torch.autograd.grad(cost / 3, [*network.parameters()])]
-        for cost in (network.total_cost_by_hand(batch, noise), network.total_cost_by_autograd(batch, noise))
+        for cost in (network.total_cost(batch), network.total_cost_by_autograd(batch))
     )
     torch.testing.assert_close(ours, expected, rtol=2e-3, atol=2e-3)
 

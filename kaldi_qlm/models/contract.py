@@ -42,7 +42,11 @@ class LinearModel(LanguageModel):
     @property
     @abstractmethod
     def ending_work(self) -> float:
-        """How many times more work it is to lengthen an ending than to advance a state."""
+        """How many times more work it is to lengthen an ending than to take a step."""
+
+    @abstractmethod
+    def step(self, states: np.ndarray, rows: np.ndarray, symbols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`advance` and `costs` at once, since one product gives both."""
 
     @abstractmethod
     def empty_ending(self) -> np.ndarray:

@@ -1,11 +1,13 @@
 """Sentences as a tree of their prefixes, so that a model takes each shared step once."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from kaldi_qlm.jit import kernel
 from kaldi_qlm.models.vocabulary import BOUNDARY
+from kaldi_qlm.ragged import offsets_of
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,23 @@ class PrefixTree:
             sums[self.level(depth)] += sums[self.parent[self.level(depth)]]
         return sums
 
+    @cached_property
+    def heights(self) -> np.ndarray:
+        """For each node, how many symbols the longest sentence through it has left."""
+        return _heights(self.parent)
+
+    def shortened(self, count: int) -> "PrefixTree":
+        """The tree of the same sentences without their last `count` symbols, which all must have."""
+        kept, leaves = self.heights >= count, self.leaves
+        for _ in range(count):
+            leaves = self.parent[leaves]
+        numbers = offsets_of(kept)
+        levels = numbers[self.levels[: len(self.levels) - count]]
+        return PrefixTree(numbers[self.parent[kept]], self.symbol[kept], levels, numbers[leaves])
+
 
 @kernel
-def heights(parent: np.ndarray) -> np.ndarray:
-    """For each node, how many symbols the longest sentence through it has left."""
+def _heights(parent: np.ndarray) -> np.ndarray:
     height = np.zeros(len(parent), np.int32)
     for node in range(len(parent) - 1, 0, -1):
         height[parent[node]] = max(height[parent[node]], height[node] + 1)

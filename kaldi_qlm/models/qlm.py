@@ -31,18 +31,22 @@ class Qlm(LinearModel):
         self._table = self.blocks.reshape(-1, self.dimension, self.dimension)
 
     def start(self) -> np.ndarray:
-        return self._states(np.array([BOUNDARY]), self.start_vectors[None])
+        return np.append(np.complex64(BOUNDARY), self.start_vectors / np.linalg.norm(self.start_vectors))[None]
 
     def costs(self, states: np.ndarray, rows: np.ndarray, symbols: np.ndarray) -> np.ndarray:
         return -np.log(squared_norms(self._apply(states, rows, symbols)))
 
     def advance(self, states: np.ndarray, rows: np.ndarray, symbols: np.ndarray) -> np.ndarray:
-        return self._states(symbols, self._apply(states, rows, symbols))
+        return self.step(states, rows, symbols)[0]
+
+    def step(self, states: np.ndarray, rows: np.ndarray, symbols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        vectors, costs = _normalised(self._apply(states, rows, symbols))
+        return np.column_stack([symbols.astype(np.complex64), vectors.reshape(-1, self.start_vectors.size)]), costs
 
     @property
     def ending_work(self) -> float:
-        # D times the arithmetic of a vector's step, but BLAS does it faster, and a step is taken twice.
-        return self.dimension / (4 * len(self.start_vectors))
+        # D times the arithmetic of a vector's step, which BLAS does about twice as fast.
+        return self.dimension / (2 * len(self.start_vectors))
 
     def empty_ending(self) -> np.ndarray:
         return np.eye(self.dimension, dtype=np.complex64)[None]
@@ -50,10 +54,7 @@ class Qlm(LinearModel):
     def prepend(
         self, endings: np.ndarray, rows: np.ndarray, previous: np.ndarray, symbols: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        longer = self.blocks[previous, symbols] @ endings[rows]
-        norms = squared_norms(longer)
-        longer.view(np.float32)[:] *= (norms**-0.5)[:, None, None]
-        return longer, -np.log(norms)
+        return _normalised(self.blocks[previous, symbols] @ endings[rows])
 
     def join(self, states: np.ndarray, rows: np.ndarray, endings: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return -np.log(squared_norms(multiply(endings, columns, self._vectors(states), rows)))
@@ -65,9 +66,9 @@ class Qlm(LinearModel):
     def _vectors(self, states: np.ndarray) -> np.ndarray:
         return states[:, 1:].reshape(len(states), *self.start_vectors.shape)
 
-    def _states(self, symbols: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        states = np.empty((len(symbols), 1 + self.start_vectors.size), np.complex64)
-        states[:, 0] = symbols
-        parts = vectors.reshape(len(symbols), self.start_vectors.size).view(np.float32)
-        np.multiply(parts, (squared_norms(vectors) ** -0.5)[:, None], out=states.view(np.float32)[:, 2:])
-        return states
+
+def _normalised(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each scaled to norm 1 in place, or float32 would soon underflow; and the cost that this takes out."""
+    norms = squared_norms(products)
+    products.view(np.float32)[:] *= (norms**-0.5)[:, None, None]
+    return products, -np.log(norms)

@@ -21,10 +21,10 @@ from kaldi_qlm.rescoring.weighting import Weighting
 # Scoring tries other LM weights than the search's, so histories are also judged at these multiples of it,
 # with this share of the beam.
 _LMWT_FACTORS = np.array([1.0, 0.35, 1.8])
-_BEAM_SHARES = np.array([1.0, 0.5, 0.5])
-# A history that shares its last n words with a better one has nearly the same future, and seldom makes up
+_BEAM_SHARES = np.array([1.0, 0.7, 0.5])
+# A history that shares its last n words with a better one has a like future, and is the less likely to make up
 # the gap between them. So that gap counts _GAP_FACTORS[n] times.
-_GAP_FACTORS = 1.0 + 0.5 * np.arange(9.0) ** 1.5
+_GAP_FACTORS = 1.0 + 0.25 * np.arange(9.0)
 # The bound on the work: at each depth, a lattice gets at most this many extra nodes per unit of beam.
 _NODES_PER_BEAM = 16
 

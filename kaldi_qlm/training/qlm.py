@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.nn import functional
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.training.corpus import Batch
@@ -38,32 +37,23 @@ class DirectQlm(Network):
                 f"a QLM has a block for each pair of symbols, and {symbols - 1} symbols are too many at size "
                 f"{size}; lower --size, or train an lstm"
             )
-        self.dropout = settings.dropout
         self.own = nn.Parameter(torch.randn(symbols, symbols, size, size, 2) * 0.5**0.5)
         self.shared = nn.Parameter(torch.randn(symbols, size, size, 2) * 0.5**0.5)
         self.gain = nn.Parameter(torch.zeros(symbols, symbols))
         self.start = nn.Parameter(torch.randn(size, 2) * 0.5**0.5)
 
     def total_cost(self, batch: Batch) -> torch.Tensor:
-        cost = self.total_cost_by_hand if self.own.device.type == "cpu" else self.total_cost_by_autograd
-        return cost(batch, self.noise(batch))
+        if self.own.device.type != "cpu":
+            return self.total_cost_by_autograd(batch)
+        return _HandWrittenCost.apply(self.own, self.shared, self.gain, self._unit_start(), batch)
 
-    def noise(self, batch: Batch) -> torch.Tensor:
-        """Factors for each state: Gaussian dropout, which unlike the usual kind cannot wipe one out."""
-        factors = self.start.new_ones(*batch.predicted().shape, *self.start.shape)
-        return factors.normal_(1, (self.dropout / (1 - self.dropout)) ** 0.5) if self.training else factors
-
-    def total_cost_by_hand(self, batch: Batch, noise: torch.Tensor) -> torch.Tensor:
-        return _HandWrittenCost.apply(self.own, self.shared, self.gain, self._unit_start(), batch, noise)
-
-    def total_cost_by_autograd(self, batch: Batch, noise: torch.Tensor) -> torch.Tensor:
+    def total_cost_by_autograd(self, batch: Batch) -> torch.Tensor:
         symbols = self.tensor(batch.symbols)
-        blocks = self._blocks()[symbols[:, :-1], symbols[:, 1:]]
-        state, norms = self._unit_start(), []
-        for block, factors in zip(blocks.unbind(1), noise.unbind(1), strict=True):
-            noisy = functional.normalize(torch.view_as_complex(state * factors))
-            state = torch.view_as_real((block @ noisy[..., None])[..., 0])
+        state, norms = torch.view_as_complex(self._unit_start())[:, None], []
+        for block in self._blocks()[symbols[:, :-1], symbols[:, 1:]].unbind(1):
+            state = block @ state
             norms.append(torch.linalg.vector_norm(state, dim=(1, 2)))
+            state = state / norms[-1][:, None, None]
         return -2 * (torch.stack(norms, 1).log() * self.tensor(batch.predicted() * batch.weights[:, None])).sum()
 
     def optimiser(self, settings: Settings) -> torch.optim.Optimizer:
@@ -109,7 +99,6 @@ class _HandWrittenCost(torch.autograd.Function):
         gain: torch.Tensor,
         start: torch.Tensor,
         batch: Batch,
-        noise: torch.Tensor,
     ) -> torch.Tensor:
         raw = _raw_blocks(own, shared, gain)
         stacked = torch.view_as_complex(raw).flatten(1, 2)
@@ -117,7 +106,7 @@ class _HandWrittenCost(torch.autograd.Function):
             gram = _gram(raw).requires_grad_()
             normalisers = torch.view_as_real(_normalisers(gram).contiguous())
         gradients = [torch.zeros_like(tensor) for tensor in (raw, normalisers, start)]
-        arrays = [tensor.detach().flatten(-2).numpy() for tensor in (noise, raw, normalisers, start, *gradients)]
+        arrays = [tensor.detach().flatten(-2).numpy() for tensor in (raw, normalisers, start, *gradients)]
         cost = chain_cost(batch.symbols, batch.lengths, batch.weights, *arrays)
 
         raw_gradient, normaliser_gradient, start_gradient = gradients
@@ -132,7 +121,7 @@ class _HandWrittenCost(torch.autograd.Function):
         (scale,), (raw_gradient, gain, gain_gradient, start_gradient) = scales, context.gradients
         del context.gradients
         own_gradient = raw_gradient.mul_((scale * gain.exp())[..., None, None, None])
-        return own_gradient, own_gradient.sum(0), scale * gain_gradient, scale * start_gradient, None, None
+        return own_gradient, own_gradient.sum(0), scale * gain_gradient, scale * start_gradient, None
 
 
 def _gram(raw: torch.Tensor) -> torch.Tensor:

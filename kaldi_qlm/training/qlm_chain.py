@@ -1,8 +1,8 @@
 """The cost of a batch of sentences under a QLM and its gradient, written out by hand for the CPU.
 
 A block is K = W[previous, next] A[previous]. Applying A and then W to the state spares forming K, which
-would cost more than all the rest. A step multiplies the state by noise, giving x, and costs
--ln(‖W A x‖² / ‖x‖²). Complex numbers are pairs of floats, and so are their gradients.
+would cost more than all the rest. So a sentence is a chain of matrices, and its cost is
+-ln ‖W A ⋯ W A start‖². Complex numbers are pairs of floats, and so are their gradients.
 """
 
 import numpy as np
@@ -15,7 +15,6 @@ def chain_cost(
     symbols: np.ndarray,
     lengths: np.ndarray,
     weights: np.ndarray,
-    noise: np.ndarray,
     raw: np.ndarray,
     normalisers: np.ndarray,
     start: np.ndarray,
@@ -25,9 +24,9 @@ def chain_cost(
 ) -> float:
     """The weighted cost; its gradients are added to the last three. W is (N, N, D, 2D) and A is (N, D, 2D)."""
     width = len(start)
-    # For each step: the state, the state with noise, and that times A.
-    vectors = np.empty((symbols.shape[1], 3, width), np.float32)
-    squares = np.empty((symbols.shape[1], 2), np.float32)
+    # For each step: the state, scaled to norm 1, and A times that.
+    vectors = np.empty((symbols.shape[1], 2, width), np.float32)
+    norms = np.empty(symbols.shape[1], np.float32)
     pull = np.empty(width, np.float32)
     scratch = np.empty((4, width), np.float32)
     total = 0.0
@@ -36,30 +35,24 @@ def chain_cost(
         for k in range(width):
             vectors[0, 0, k] = start[k]
         for t in range(length):
-            state, noisy, halfway, following = vectors[t, 0], vectors[t, 1], vectors[t, 2], vectors[t + 1, 0]
+            state = vectors[t + 1, 0]
+            _apply(normalisers[row[t]], vectors[t, 0], vectors[t, 1], scratch)
+            _apply(raw[row[t], row[t + 1]], vectors[t, 1], state, scratch)
+            squared = np.float32(1e-30)
             for k in range(width):
-                noisy[k] = state[k] * noise[sentence, t, k]
-            _apply(normalisers[row[t]], noisy, halfway, scratch)
-            _apply(raw[row[t], row[t + 1]], halfway, following, scratch)
-            before = after = np.float32(1e-30)
+                squared += state[k] * state[k]
+            total -= weight * np.log(squared)
+            norms[t] = np.sqrt(squared)
             for k in range(width):
-                before += noisy[k] * noisy[k]
-                after += following[k] * following[k]
-            total -= weight * np.log(after / before)
-            squares[t, 0], squares[t, 1] = before, after
-            for k in range(width):
-                following[k] /= np.sqrt(after)
+                state[k] /= norms[t]
 
-        # What follows a state does not depend on its length, so scaling it to 1 adds no term here.
-        pull[:] = 0
+        for k in range(width):
+            pull[k] = -2 * weight * vectors[length, 0, k]
         for t in range(length - 1, -1, -1):
-            noisy, halfway, following = vectors[t, 1], vectors[t, 2], vectors[t + 1, 0]
             for k in range(width):
-                pull[k] = (pull[k] - 2 * weight * following[k]) / np.sqrt(squares[t, 1])
-            _pull_back(raw[row[t], row[t + 1]], raw_gradient[row[t], row[t + 1]], halfway, pull, scratch)
-            _pull_back(normalisers[row[t]], normaliser_gradient[row[t]], noisy, pull, scratch)
-            for k in range(width):
-                pull[k] = (pull[k] + 2 * weight * noisy[k] / squares[t, 0]) * noise[sentence, t, k]
+                pull[k] /= norms[t]
+            _pull_back(raw[row[t], row[t + 1]], raw_gradient[row[t], row[t + 1]], vectors[t, 1], pull, scratch)
+            _pull_back(normalisers[row[t]], normaliser_gradient[row[t]], vectors[t, 0], pull, scratch)
         for k in range(width):
             start_gradient[k] += pull[k]
     return total

@@ -33,6 +33,8 @@ def settings_for(kind: str, **changes: float | None) -> Settings:
     if kind not in DEFAULTS:
         raise InputError(f"there is no model kind '{kind}'; choose from {', '.join(DEFAULTS)}")
     given: dict = {name: value for name, value in changes.items() if value is not None}
+    if kind == "qlm" and given.get("dropout"):
+        raise InputError("the QLM has no dropout; that setting is for lstm and rnn")
     settings = replace(DEFAULTS[kind], **given)
     if min(settings.size, settings.epochs, settings.patience, settings.batch_size, settings.learning_rate) <= 0:
         raise InputError("the size, epochs, patience, batch size and learning rate must be above 0")
