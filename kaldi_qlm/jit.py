@@ -3,8 +3,11 @@
 numba checks no bounds. Whatever comes from a file is validated before a kernel indexes with it.
 """
 
+import fcntl
 from collections.abc import Callable
-from typing import TypeVar, cast
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import numba
 
@@ -12,11 +15,31 @@ Function = TypeVar("Function", bound=Callable)
 
 
 def kernel(function: Function) -> Function:
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _compiled(function)
 
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered and fused, which lets them use vector instructions."""
-    relaxed = {"reassoc", "contract", "nsz"}
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=relaxed)(function)
-    return cast(Function, compiled)
+    return _compiled(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    # With no writable place for a cache, each process compiles for itself.
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+        _save_in_turn(dispatcher._cache)
+    return cast(Function, dispatcher)
+
+
+def _save_in_turn(cache: Any) -> None:
+    """numba takes the next free file name without a lock. Jobs that start together on different CPUs would
+    overwrite each other's machine code."""
+    save = cache.save_overload
+
+    def save_overload(*arguments: Any) -> None:
+        with suppress(OSError), (Path(cache.cache_path) / "numba.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            save(*arguments)
+
+    cache.save_overload = save_overload

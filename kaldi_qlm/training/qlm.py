@@ -59,7 +59,7 @@ class DirectQlm(Network):
     def optimiser(self, settings: Settings) -> torch.optim.Optimizer:
         rate = settings.learning_rate * min(1, self.gain.numel() * settings.size / _REFERENCE_TABLE)
         groups = [
-            {"params": [self.own], "lr": rate, "weight_decay": settings.weight_decay / rate},
+            {"params": [self.own], "lr": rate, "weight_decay": settings.shrinkage / rate},
             {"params": [self.shared], "lr": rate},
             {"params": [self.gain, self.start], "lr": _SMALL_WEIGHTS_RATE},
         ]

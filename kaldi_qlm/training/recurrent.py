@@ -39,9 +39,7 @@ class RecurrentNetwork(Network):
         def clip(*_: object) -> None:
             nn.utils.clip_grad_norm_(self.parameters(), _LONGEST_GRADIENT)
 
-        optimiser = torch.optim.AdamW(
-            self.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
+        optimiser = torch.optim.Adam(self.parameters(), settings.learning_rate, fused=True)
         optimiser.register_step_pre_hook(clip)
         return optimiser
 

@@ -18,13 +18,15 @@ class Settings:
     averaging: float
     # On the outputs and the recurrent weights; a third of it on the embeddings.
     dropout: float = 0.0
-    weight_decay: float = 0.0
+    # The share of each of the QLM's own blocks that a step pulls towards the shared one, before momentum.
+    shrinkage: float = 0.0
 
 
+# All chosen on TIMIT's dev text.
 DEFAULTS = {
-    "qlm": Settings(size=40, epochs=60, patience=3, batch_size=128, learning_rate=3000, averaging=0.95),
-    "lstm": Settings(size=512, epochs=40, patience=3, batch_size=64, learning_rate=0.004, averaging=0.99, dropout=0.5),
-    "rnn": Settings(size=384, epochs=60, patience=4, batch_size=64, learning_rate=0.002, averaging=0.99, dropout=0.2),
+    "qlm": Settings(40, epochs=45, patience=3, batch_size=128, learning_rate=3000, averaging=0.95, shrinkage=5e-4),
+    "lstm": Settings(512, epochs=32, patience=4, batch_size=64, learning_rate=0.005, averaging=0.995, dropout=0.6),
+    "rnn": Settings(384, epochs=60, patience=4, batch_size=64, learning_rate=0.002, averaging=0.99, dropout=0.2),
 }
 
 

@@ -1,0 +1,65 @@
+"""Whole-lattice rescoring beside Kaldi's, with the same RNN on one core: time, quality and size."""
+
+import json
+
+import numpy as np
+
+from harness import LANG, MAP, RNN, WORK, decode, gunzipped, header, rescore, row, shell, text, timed
+from kaldi_qlm.formats.decode_dir import DecodeDirectory
+from kaldi_qlm.formats.symbols import read_words
+from kaldi_qlm.lattice import best_path
+from kaldi_qlm.models.loading import load_model, load_old_lm
+from kaldi_qlm.models.scoring import score
+
+WORDS = read_words(LANG)
+
+
+def kaldi_rescore(source, output):
+    """The pipeline of steps/lmrescore_rnnlm_lat.sh, but for writing binary, which is quicker than its text."""
+    return f"""mkdir -p {output}; echo 1 > {output}/num_jobs
+        lattice-lmrescore --lm-scale=-0.75 {gunzipped(source)} 'fstproject --project_type=output {LANG}/G.fst |' ark:- |
+        lattice-lmrescore-rnnlm --lm-scale=0.75 --max-ngram-order=4 ark:{RNN}/unk.probs {LANG}/words.txt \
+            ark:- {RNN}/rnnlm 'ark:| gzip -c > {output}/lat.1.gz'"""
+
+
+def first_pass_cost(lattice, words):
+    """Of the cheapest path with these words, by a plain walk of a lattice without epsilons."""
+    costs, reached = lattice.costs(10), {lattice.start: 0.0}
+    for word in [*words, -1]:
+        onward = {}
+        for state, cost in reached.items():
+            for arc in np.flatnonzero((lattice.source == state) & (lattice.label == word)):
+                onward[lattice.target[arc]] = min(cost + costs[arc], onward.get(lattice.target[arc], np.inf))
+        reached = onward
+    return min(reached.values())
+
+
+def exact_costs(source, output, model):
+    """For the path that each rescored lattice picks at LMWT 10, its cost with nothing approximated."""
+    picks = {key: best_path(lattice, 10).words for key, lattice in DecodeDirectory(WORK / output)}
+    sentences = {key: WORDS.spell(words) for key, words in picks.items()}
+    new, old = score(load_model(WORK / model), sentences), score(load_old_lm(LANG / "G.fst", WORDS), sentences)
+    return np.array(
+        [first_pass_cost(one, picks[key]) + 0.75 * (new[key] - old[key]) for key, one in DecodeDirectory(source)]
+    )
+
+
+header("set", "by", "time (s)", "times faster", "peak MB", "exact cost of picks", "oracle PER", "arcs", "MB gzipped")
+for system, repeats in (("tri3", 5), ("tri4_nnet", 1)):
+    source = decode(system)
+    theirs = timed(kaldi_rescore(source, f"kaldi_{system}"), repeats=repeats)
+    ours = timed(rescore(RNN, source, f"ours_{system}"), repeats=5)
+    for name, run in (("kaldi", theirs), ("ours", ours)):
+        output = f"{name}_{system}"
+        (report,) = json.loads(shell(f"kaldi-qlm compare {LANG} {text('test')} {output} --map {MAP} --lmwt 10 --json"))
+        arcs = sum(lattice.num_arcs for _, lattice in DecodeDirectory(WORK / output))
+        size = sum(file.stat().st_size for file in (WORK / output).glob("lat.*.gz")) / 1e6
+        speed = run.seconds, theirs.seconds / run.seconds, round(run.megabytes)
+        row(system, name, *speed, exact_costs(source, output, RNN).sum(), report["oracle_rate"], f"{arcs:,}", size)
+
+header("tri3 test, against `--nbest 10000`", "better", "equal", "worse", "N-best time (s)")
+for name, model in (("RNN", RNN), ("QLM", "qlm")):
+    shell(rescore(model, decode("tri3"), "whole"))
+    run = timed(rescore(model, decode("tri3"), "listed", "--nbest 10000"))
+    gains = exact_costs(decode("tri3"), "listed", model) - exact_costs(decode("tri3"), "whole", model)
+    row(name, np.sum(gains > 1e-3), np.sum(abs(gains) <= 1e-3), np.sum(gains < -1e-3), run.seconds)
