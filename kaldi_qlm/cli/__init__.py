@@ -10,7 +10,19 @@ from collections.abc import Sequence
 from kaldi_qlm import __version__
 from kaldi_qlm.errors import InputError
 
-COMMANDS = ("train", "ppl", "score", "rescore", "evaluate", "tune", "compare", "show")
+COMMANDS = (
+    "demo",
+    "train",
+    "ppl",
+    "score",
+    "rescore",
+    "evaluate",
+    "tune",
+    "compare",
+    "show",
+    "install",
+    "prepare-timit",
+)
 
 
 def main() -> None:
@@ -42,7 +54,7 @@ def run(arguments: Sequence[str]) -> int:
             print(__version__)
 
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        app.command(name)(importlib.import_module(f"kaldi_qlm.cli.{name}").command)
+        app.command(name)(importlib.import_module(f"kaldi_qlm.cli.{name.replace('-', '_')}").command)
     try:
         app(list(arguments), prog_name="kaldi-qlm")
     except SystemExit as exit:

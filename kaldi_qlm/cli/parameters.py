@@ -26,7 +26,7 @@ class InputChoice(StrEnum):
 
 Lang = Annotated[Path, Argument(metavar="LANG", help="The directory with words.txt and the first pass's LM.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model directory, an ARPA file or an rnnlm directory.")]
-Text = Annotated[str, Argument(metavar="TEXT", help="Kaldi's text: on each line a key, then symbols.")]
+Text = Annotated[str, Argument(metavar="TEXT", help="Kaldi's text (a key, then symbols), or a lhotse manifest.")]
 DECODE_HELP = "A decode directory, a specifier such as ark:lat.1.gz, or an N-best list."
 Source = Annotated[str, Argument(metavar="DECODE", help=DECODE_HELP)]
 
@@ -83,20 +83,20 @@ def sweep(lmwts: str | None, penalties: str | None, tuned: Path | None) -> tuple
     )
 
 
-def open_decode(location: str, holds: InputChoice | None) -> "Decode":
+def open_decode(location: str, holds: InputChoice | None, only_job: int | None = None) -> "Decode":
     from kaldi_qlm.formats.decodes import Decode
 
-    return Decode(location, None if holds is None else holds == InputChoice.nbest)
+    return Decode(location, None if holds is None else holds == InputChoice.nbest, only_job)
 
 
 def make_grader(
     lang: Path, text: str, folding: Path | None, ref_filter: str | None, hyp_filter: str | None, mode: ModeChoice
 ) -> "Grader":
+    from kaldi_qlm.corpora.manifests import read_text
     from kaldi_qlm.evaluation.grader import Grader
     from kaldi_qlm.evaluation.normalising import Normaliser
     from kaldi_qlm.formats.phone_map import read_phone_map
     from kaldi_qlm.formats.symbols import read_words
-    from kaldi_qlm.formats.transcripts import read_transcripts
 
     normaliser = Normaliser(read_phone_map(folding) if folding else {}, ref_filter, hyp_filter)
-    return Grader(read_words(lang), read_transcripts(text), normaliser, mode.value)
+    return Grader(read_words(lang), read_text(text), normaliser, mode.value)

@@ -7,12 +7,12 @@ from kaldi_qlm.errors import located
 
 def command(model: p.Model, text: p.Text, no_keys: p.NoKeys = False, json: p.Json = False, jobs: p.Jobs = None) -> None:
     """Print a model's perplexity on a text."""
-    from kaldi_qlm.formats.transcripts import read_transcripts
+    from kaldi_qlm.corpora.manifests import read_text
     from kaldi_qlm.models.loading import load_model
     from kaldi_qlm.models.perplexity import perplexity
 
     loaded = load_model(model)
-    sentences = read_transcripts(text, not no_keys, loaded.vocabulary)
+    sentences = read_text(text, not no_keys, loaded.vocabulary)
     with located(text):
         result = perplexity(loaded, sentences.values(), jobs)
     if result.oovs:

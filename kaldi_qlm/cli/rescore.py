@@ -34,6 +34,7 @@ def command(
         bool, Option("--keep-going", help="Pass lattices that cannot be rescored through unchanged, and list them.")
     ] = False,
     jobs: p.Jobs = None,
+    job: Annotated[int | None, Option(min=1, metavar="N", help="Rescore only lat.N.gz, as one job of a queue.")] = None,
 ) -> None:
     """Rescore lattices or N-best lists with a new language model."""
     from kaldi_qlm.rescoring.decodes import rescore_decode
@@ -46,7 +47,9 @@ def command(
     options = Options(nbest, beam, lattice_beam, old_lm, phi, trust_old_lm, jobs)
     rescorer = Rescorer(lang, models, weighting, options)
     with progress_bar("rescoring") as update:
-        report = rescore_decode(rescorer, p.open_decode(source, holds), output, keep_going, lambda: update(advance=1))
+        report = rescore_decode(
+            rescorer, p.open_decode(source, holds, job), output, keep_going, lambda: update(advance=1)
+        )
     for file in report.missing_files:
         note(f"missing: {file}")
     for reason in report.unchanged.values():

@@ -6,12 +6,12 @@ from kaldi_qlm.errors import located
 
 def command(model: p.Model, text: p.Text, no_keys: p.NoKeys = False, jobs: p.Jobs = None) -> None:
     """Print each sentence's key and its cost: -ln P, with the end of sentence."""
-    from kaldi_qlm.formats.transcripts import read_transcripts
+    from kaldi_qlm.corpora.manifests import read_text
     from kaldi_qlm.models.loading import load_model
     from kaldi_qlm.models.scoring import score
 
     loaded = load_model(model)
-    sentences = read_transcripts(text, not no_keys, loaded.vocabulary)
+    sentences = read_text(text, not no_keys, loaded.vocabulary)
     with located(text):
         costs = score(loaded, sentences, jobs)
     sys.stdout.buffer.write("".join(f"{key} {cost:.5f}\n" for key, cost in costs.items()).encode())

@@ -41,16 +41,16 @@ def command(
     device: Annotated[Device | None, Option(help="[default: cuda if there is one]")] = None,
 ) -> None:
     """Train a language model on a text."""
+    from kaldi_qlm.corpora.manifests import read_text
     from kaldi_qlm.formats.atomic import check_directory
-    from kaldi_qlm.formats.transcripts import read_transcripts
 
     changes: dict = {"size": size, "epochs": epochs, "patience": patience, "batch_size": batch_size}
     changes |= {"learning_rate": learning_rate, "dropout": dropout}
     # Mistakes should show before torch loads, and long before there is a model to lose.
     settings_for(kind, **changes)
     check_directory(model)
-    sentences = [*read_transcripts(text, not no_keys).values()]
-    dev_sentences = [*read_transcripts(dev, not no_keys).values()] if dev else None
+    sentences = [*read_text(text, not no_keys).values()]
+    dev_sentences = [*read_text(dev, not no_keys).values()] if dev else None
 
     from kaldi_qlm.training.train import train
 

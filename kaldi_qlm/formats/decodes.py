@@ -39,11 +39,12 @@ class Decode:
     """An N-best list comes as one lattice with a path for each hypothesis.
 
     `holds_nbest` says whether a table's records are hypotheses; by default its first records tell.
+    With `only_job`, the other jobs of a decode directory are left aside.
     """
 
-    def __init__(self, location: Location, holds_nbest: bool | None = None) -> None:
+    def __init__(self, location: Location, holds_nbest: bool | None = None, only_job: int | None = None) -> None:
         self.location = location
-        self.num_jobs = 1
+        self.num_jobs, self.only_job = 1, only_job
         self.record: dict | None = None
         # The lattice files that a failed job has left out.
         self.missing: list[Path] = []
@@ -54,7 +55,9 @@ class Decode:
         elif (Path(location) / "words").is_file():
             self._open_nbest_tables(Path(location))
         else:
-            self._open_directory(DecodeDirectory(location))
+            self._open_directory(DecodeDirectory(location), only_job)
+        if only_job and only_job > self.num_jobs:
+            raise InputError(f"{location}: there is no job {only_job}; it has {self.num_jobs}")
 
     @classmethod
     def of(cls, source: "Location | Decode") -> "Decode":
@@ -74,12 +77,12 @@ class Decode:
                     raise InputError(f"{entry.place}: this key comes a second time; keep one of the lattices")
                 seen.add(key)
                 yield entry
-        if not seen:
+        if not seen and not self.only_job:
             raise InputError(f"{self.location}: there are no lattices in it")
 
-    def _open_directory(self, directory: DecodeDirectory) -> None:
+    def _open_directory(self, directory: DecodeDirectory, only_job: int | None) -> None:
         self.num_jobs, self.record = len(directory.jobs()), directory.record()
-        for job in directory.jobs():
+        for job in [only_job] if only_job else directory.jobs():
             if (file := directory.lattice_file(job)).exists():
                 self._jobs[job] = file, partial(directory.read_job, job)
             else:

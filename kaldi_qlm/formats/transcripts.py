@@ -25,7 +25,7 @@ def read_transcripts(location: Location, keys: bool = True, known: Container[str
         raise InputError(f"{location}: there is no text in it")
     if not keys:
         _refuse_keys(location, lines, known)
-        return {str(number): _unbracketed(fields) for number, fields in lines}
+        return {str(number): unbracketed(fields) for number, fields in lines}
     _refuse_plain_lines(location, lines, known)
     transcripts: Transcripts = {}
     for number, (key, *symbols) in lines:
@@ -34,7 +34,7 @@ def read_transcripts(location: Location, keys: bool = True, known: Container[str
                 f"{location}: line {number}: the key '{key}' comes a second time; "
                 "remove one, or pass --no-keys if the lines have no keys"
             )
-        transcripts[key] = _unbracketed(symbols)
+        transcripts[key] = unbracketed(symbols)
     return transcripts
 
 
@@ -43,7 +43,7 @@ def write_transcripts(location: Location, transcripts: Mapping[str, Sequence[str
         stream.writelines(f"{' '.join([key, *symbols])}\n".encode() for key, symbols in transcripts.items())
 
 
-def _unbracketed(symbols: list[str]) -> list[str]:
+def unbracketed(symbols: list[str]) -> list[str]:
     return symbols[symbols[:1] == ["<s>"] : len(symbols) - (symbols[-1:] == ["</s>"])]
 
 

@@ -44,9 +44,9 @@ def rescore_decode(
             report.rescored += entry.key not in report.unchanged
             progress()
             yield entry
-        if not report.rescored:
+        if report.unchanged and not report.rescored:
             raise InputError(f"no lattice could be rescored: {next(iter(report.unchanged.values()))}")
-        record.update(_record(rescorer, decode), **asdict(report))
+        record.update(_record(rescorer, decode), unchanged=report.unchanged, missing_files=report.missing_files)
 
     write_decode(output, entries(), decode, record)
     return report
