@@ -86,6 +86,13 @@ def test_filters(recipe, cli):
     assert "one line" in cli(*command, "--ref-filter", "head -n 3", fails=True).err
 
 
+@pytest.mark.parametrize("content", ["a,a,b\n", "A A B\n"])
+def test_a_map_that_fits_nothing_is_refused(content, recipe, cli, tmp_path):
+    (tmp_path / "map").write_text(content)
+    message = cli("evaluate", recipe.lang, recipe.text, recipe.decode, "--map", tmp_path / "map", fails=True).err
+    assert "in neither the text nor" in message
+
+
 def test_keys_in_another_case_are_named(recipe, cli, tmp_path):
     (tmp_path / "text").write_bytes(recipe.text.read_bytes().replace(b"utt", b"UTT"))
     assert (

@@ -14,7 +14,7 @@ from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from kaldi_qlm.formats.lattices import read_lattices
 from kaldi_qlm.formats.symbols import read_words
 from kaldi_qlm.lattice import Lattice, best_path, nbest, ordered
-from kaldi_qlm.models.contract import SentenceScorer
+from kaldi_qlm.models.contract import LanguageModel, SentenceScorer
 from kaldi_qlm.models.loading import load_model, load_old_lm
 from kaldi_qlm.models.vocabulary import Vocabulary
 from kaldi_qlm.rescoring import rescorer as rescorer_module
@@ -169,6 +169,26 @@ def test_ready_nbest_lists_are_rescored(form, recipe, cli, tmp_path):
     source = f"ark:{lists}" if form == "archive" else tables
     cli("rescore", recipe.lang, recipe.qlm, source, tmp_path / "out", "--lattice-beam", 1000)
     assert_decode_has(tmp_path / "out", expected_paths(recipe, tmp_path, {"qlm": 0.75}), tmp_path)
+
+
+def test_states_may_be_objects(recipe):
+    class WholeHistory(LanguageModel):
+        vocabulary = Vocabulary(SYMBOLS)
+
+        def start(self):
+            return np.array([""], object)
+
+        def costs(self, states, rows, symbols):
+            return [0.3 * states[row].count(str(symbol)) for row, symbol in zip(rows, symbols, strict=True)]
+
+        def advance(self, states, rows, symbols):
+            return states[rows] + symbols.astype(str).astype(object)
+
+    whole, listed = (
+        [best_path(one) for _, one in Rescorer(recipe.lang, [WholeHistory()], options=options)(recipe.utterances)]
+        for options in (Options(beam=100), Options(nbest=10**4))
+    )
+    assert [path.graph for path in whole] == pytest.approx([path.graph for path in listed], abs=1e-3)
 
 
 def test_a_sentence_scorer_is_enough_for_nbest(recipe):

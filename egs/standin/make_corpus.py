@@ -48,7 +48,7 @@ def plan(options: argparse.Namespace) -> list[Utterance]:
         raise SystemExit(f"{options.text}: its {len(sentences)} clauses are too few for these speakers")
     utterances = []
     for half, name, count in speakers:
-        voice, speed, snr = random.choice(VOICES[name[0]]), random.uniform(0.85, 1.15), random.uniform(-2, 10)
+        voice, speed, snr = random.choice(VOICES[name[0]]), random.uniform(0.85, 1.15), random.uniform(8, 22)
         for _ in range(count):
             stem = options.corpus / half / "dr1" / name / f"si{len(utterances) + 1}"
             utterances.append(
@@ -93,8 +93,8 @@ def main() -> None:
     parser.add_argument("text", type=Path, help="English prose that you may use")
     parser.add_argument("conf", type=Path, help="Kaldi's egs/timit/s5/conf, for the names of the dev and test speakers")
     parser.add_argument("corpus", type=Path, help="the directory to make")
-    parser.add_argument("--train-speakers", type=int, default=120, help="each reads 8 sentences (default: 120)")
-    parser.add_argument("--test-sentences", type=int, default=2, help="for each dev and test speaker (default: 2)")
+    parser.add_argument("--train-speakers", type=int, default=160, help="each reads 8 sentences (default: 160)")
+    parser.add_argument("--test-sentences", type=int, default=3, help="for each dev and test speaker (default: 3)")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if options.corpus.exists():

@@ -1,7 +1,7 @@
 """Holding hypotheses against the references, by the rules of `compute-wer`."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Literal
 
 import numpy as np
@@ -29,6 +29,12 @@ class Grader:
         self, words: SymbolTable, references: Transcripts, normaliser: Normaliser | None = None, mode: Mode = "strict"
     ) -> None:
         self.words, self.normaliser, self.mode = words, normaliser or Normaliser(), mode
+        folding = self.normaliser.folding
+        if folding and folding.keys().isdisjoint(chain(words.labels, *references.values())):
+            raise InputError(
+                f"the map's symbols, such as '{next(iter(folding))}', are in neither the text nor {words.name}; "
+                "check their case, and that spaces or tabs stand between them"
+            )
         self.references = self.normaliser.references(references)
         self._graded: dict[tuple[str, Labels], tuple[list[str], tuple[int, int, int, int]]] = {}
 
