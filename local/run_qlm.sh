@@ -7,7 +7,7 @@
 cmd=run.pl
 kind=qlm
 model=
-name=
+suffix=
 weight=0.75
 nbest=
 lang=data/lang_test_bg
@@ -28,7 +28,7 @@ if [ $# -ne 0 ]; then
 Usage: $0 [options]
   --kind <qlm|lstm|rnn>    # what to train; default: qlm
   --model <model-dir>      # use this model instead of training exp/<kind>
-  --name <suffix>          # of the outputs; default: the model directory's name
+  --suffix <name>          # of the outputs; default: the model directory's name
   --weight <w>             # the model's share of the LM cost; default: 0.75, as in the paper
   --nbest <n>              # rescore N-best lists, as the paper does, instead of whole lattices
   --lang <lang-dir>        # default: data/lang_test_bg; decode_<set>_<x> takes data/lang_test_<x> if that exists
@@ -90,12 +90,12 @@ if [ -z "$model" ]; then
     echo "$recipe" > "$model/trained_with"
   fi
 fi
-name=${name:-$(basename "$model")}
+suffix=${suffix:-$(basename "$model")}
 
 declare -A scored
 for decode in "${inputs[@]}"; do
   identify "$decode"
-  output=${decode}_$name
+  output=${decode}_$suffix
   echo "$0: rescoring $decode into $output"
   rescore_jobs G.fst "$decode_lang" "$model" "$decode" "$output" --weight "$weight" ${nbest:+--nbest "$nbest"}
   if $skip_scoring; then
@@ -119,16 +119,16 @@ error_rate() {
 }
 
 mkdir -p exp/qlm_results
-results=exp/qlm_results/$name.tsv
-printf 'decode\tfirst pass\t%s\tLMWTs\tpicked on\tbest by the recipe\n' "$name" > "$results"
+results=exp/qlm_results/$suffix.tsv
+printf 'decode\tfirst pass\t%s\tLMWTs\tpicked on\tbest by the recipe\n' "$suffix" > "$results"
 for decode in "${inputs[@]}"; do
   identify "$decode"
   dev=${decode/decode_$part/decode_dev} picked_on=$part rates=() lmwts=()
   [ -z "${scored[$dev]}" ] || picked_on=dev
-  for suffix in "" "_$name"; do
+  for ending in "" "_$suffix"; do
     lmwt=
-    [ "$picked_on" = "$part" ] || lmwt=$(error_rate "$dev$suffix" dev | cut -d ' ' -f 2)
-    result=$(error_rate "$decode$suffix" "$part" "$lmwt") || die "kaldi-qlm evaluate failed on $decode$suffix"
+    [ "$picked_on" = "$part" ] || lmwt=$(error_rate "$dev$ending" dev | cut -d ' ' -f 2)
+    result=$(error_rate "$decode$ending" "$part" "$lmwt") || die "kaldi-qlm evaluate failed on $decode$ending"
     rates+=("${result% *}") lmwts+=("${result#* }")
   done
   printf '%s\t%s\t%s\t%s, %s\t%s\t%s\n' "$decode" "${rates[@]}" "${lmwts[@]}" "$picked_on" "${scored[$decode]}" >> "$results"

@@ -15,9 +15,9 @@ from kaldi_qlm.lattice import best_path, nbest
 STAND_INS = {
     "utils/parse_options.sh": """
         while [[ ${1:-} == --* ]]; do
-          option=${1#--}; option=${option//-/_}
-          [ -n "${!option+set}" ] || { echo "invalid option $1" >&2; exit 1; }
-          printf -v "$option" %s "$2"; shift 2
+          name=${1#--}; name=${name//-/_}
+          [ -n "${!name+set}" ] || { echo "invalid option $1" >&2; exit 1; }
+          printf -v "$name" %s "$2"; shift 2
         done""",
     "utils/run.pl": """
         echo "$*" >> submitted
@@ -210,7 +210,7 @@ def test_kaldis_scripts_pick_the_same_paths(theirs, ours, options, margin, timit
 
 def test_kaldis_own_scoring_and_results_read_our_output(timit_s5, cli):
     shutil.rmtree(timit_s5 / "exp/tri3/decode_dev")
-    bash(timit_s5, f"local/run_qlm.sh --model {shared('rnnlm/timit-280')} --name rnn")
+    bash(timit_s5, f"local/run_qlm.sh --model {shared('rnnlm/timit-280')} --suffix rnn")
     (line,) = bash(timit_s5, "bash RESULTS test").splitlines()
     assert "exp/tri3/decode_test_rnn/score_" in line and float(line.split()[1]) < 21
 

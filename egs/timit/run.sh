@@ -80,7 +80,7 @@ if in_stage 8 rescoring; then
   for name in "${columns[@]}"; do
     paths=
     [[ $name != *_nbest ]] || paths=$nbest
-    local/run_qlm.sh --cmd "$cmd" --model "exp/${name%_nbest}" --name "$name" --nbest "$paths" --skip-scoring true
+    local/run_qlm.sh --cmd "$cmd" --model "exp/${name%_nbest}" --suffix "$name" --nbest "$paths" --skip-scoring true
   done
 fi
 
