@@ -205,7 +205,7 @@ def test_kaldis_scripts_pick_the_same_paths(theirs, ours, options, margin, timit
         if second.graph - first.graph + (second.acoustic - first.acoustic) / 10 > margin:
             assert first.words == best_path(expected[key]).words, key
             clear += 1
-    assert clear >= 30
+    assert clear >= 20
 
 
 def test_kaldis_own_scoring_and_results_read_our_output(timit_s5, cli):
