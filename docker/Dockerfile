@@ -18,11 +18,17 @@ RUN apt-get update && apt-get install --yes --no-install-recommends \
       bc ca-certificates flite git 'irstlm=6.00.05-*' perl python-is-python3 python3-venv 'sctk=2.4.10-*' sox && \
     rm -rf /var/lib/apt/lists/*
 
-# The CUDA build is chosen by name, since the machine that builds the image may have no GPU.
+# The CUDA build is chosen by name, since the machine that builds the image may have no GPU. Its programs do not
+# start without libcuda, so NVIDIA's stub comes last on the library path, behind any driver that --gpus brings.
 COPY --from=micromamba /bin/micromamba /usr/local/bin/
-RUN CONDA_OVERRIDE_CUDA=12.9 micromamba create --yes --quiet --prefix /opt/conda --override-channels \
-      --channel conda-forge "kaldi=${KALDI_VERSION}=${VARIANT}*" && \
-    micromamba clean --all --force-pkgs-dirs --yes
+RUN CONDA_OVERRIDE_CUDA=12.9 micromamba create --yes --quiet --root-prefix /tmp/mamba --prefix /opt/conda \
+      --override-channels --channel conda-forge "kaldi=${KALDI_VERSION}=${VARIANT}*" \
+      $([ "${VARIANT}" = cpu ] || echo cuda-driver-dev=12.9) && \
+    if [ "${VARIANT}" != cpu ]; then \
+      install -D /opt/conda/lib/stubs/libcuda.so /opt/cuda-stub/libcuda.so.1 && \
+      echo /opt/cuda-stub > /etc/ld.so.conf.d/zz-cuda-stub.conf && ldconfig; \
+    fi && \
+    rm -rf /tmp/mamba
 
 ENV KALDI_ROOT=/opt/kaldi
 COPY docker /opt/kaldi-qlm/docker

@@ -52,6 +52,11 @@ def test_training_stops_early_and_keeps_the_best_epoch(random):
     assert perplexity(training.model, dev).perplexity == pytest.approx(math.exp(training.best.dev_loss), rel=1e-4)
 
 
+def test_a_small_network_gets_less_dropout_unless_told():
+    dropouts = [settings_for("lstm", **changes).dropout for changes in ({"size": 128}, {"size": 128, "dropout": 0.5}, {})]
+    assert dropouts == [0.15, 0.5, 0.6]
+
+
 def test_the_hand_written_gradient_equals_autograd(random):
     vocabulary, corpus, _ = prepare(echo_text(random, 30), None, random)
     batch = corpus.batch(np.arange(20))

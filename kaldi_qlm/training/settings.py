@@ -38,6 +38,9 @@ def settings_for(kind: str, **changes: float | None) -> Settings:
     if kind == "qlm" and given.get("dropout"):
         raise InputError("the QLM has no dropout; that setting is for lstm and rnn")
     settings = replace(DEFAULTS[kind], **given)
+    if "dropout" not in given:
+        # A small network has no capacity to spare.
+        settings = replace(settings, dropout=settings.dropout * min(1, settings.size / DEFAULTS[kind].size))
     if min(settings.size, settings.epochs, settings.patience, settings.batch_size, settings.learning_rate) <= 0:
         raise InputError("the size, epochs, patience, batch size and learning rate must be above 0")
     if not (0 <= settings.dropout < 1 and 0 <= settings.averaging < 1):
