@@ -28,6 +28,7 @@ for name, model in (("QLM", "qlm"), ("rnnlm 280", RNN), ("LSTM 512", "lstm")):
     row(name, one, in_python(model, ONE), test, *large, round(single.megabytes))
 
 shell(f"lattice-copy {gunzipped(TEN_TIMES)} ark:large.ark")
+shell(f"lattice-to-nbest --n=100 --lm-scale=10 {gunzipped(decode('tri3'))} ark:nbest.ark")
 copy = "from kaldi_qlm.formats.lattices import *; write_lattices('copy.ark', read_lattices('large.ark'))"
 scoring = f"{LANG} {text('test')} {decode('tri3')}"
 header("command, on one core", "seconds")
@@ -35,11 +36,13 @@ for name, command in {
     "`--help`": "kaldi-qlm --help",
     "`rescore`, first run after installing": "NUMBA_CACHE_DIR=$(mktemp -d -p .) "
     + rescore("qlm", decode("tri3"), "out"),
+    "`rescore`, a ready 100-best list of tri3 test": rescore("qlm", "ark:nbest.ark", "out"),
     "`ppl`, QLM, training text": f"kaldi-qlm ppl qlm {text('train')}",
     "`score`, QLM, training text": f"kaldi-qlm score qlm {text('train')}",
     "`evaluate`, tri3 test, 20 weights": f"kaldi-qlm evaluate {scoring} --map {MAP}",
     "`compare` with a page, two decodes": f"kaldi-qlm compare {scoring} out --map {MAP} --html page.html",
     "`tune`, tri3 dev": f"kaldi-qlm tune {LANG} qlm {text('dev')} {decode('tri3', 'dev')} tuned.json --map {MAP}",
+    "`demo`": "kaldi-qlm demo",
     "copying a 41 MB archive in Python": f'python -c "{copy}"',
     "the same by `lattice-copy`": "lattice-copy ark:large.ark ark:copy.ark",
 }.items():

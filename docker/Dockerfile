@@ -47,5 +47,7 @@ RUN pip install --no-cache-dir --constraint /opt/kaldi-qlm/docker/constraints.tx
 
 # Any --user can write there, with or without a home directory.
 ENV NUMBA_CACHE_DIR=/tmp/numba MPLCONFIGDIR=/tmp/matplotlib TORCHINDUCTOR_CACHE_DIR=/tmp/torch
+# Without a GPU, torch would warn about the stub.
+ENV PYTHONWARNINGS="ignore:CUDA initialization"
 WORKDIR /work
 CMD ["/opt/kaldi-qlm/docker/start.sh"]

@@ -53,7 +53,9 @@ def test_training_stops_early_and_keeps_the_best_epoch(random):
 
 
 def test_a_small_network_gets_less_dropout_unless_told():
-    dropouts = [settings_for("lstm", **changes).dropout for changes in ({"size": 128}, {"size": 128, "dropout": 0.5}, {})]
+    dropouts = [
+        settings_for("lstm", **changes).dropout for changes in ({"size": 128}, {"size": 128, "dropout": 0.5}, {})
+    ]
     assert dropouts == [0.15, 0.5, 0.6]
 
 

@@ -95,7 +95,9 @@ class Rescorer:
         on_failure: OnFailure | None,
     ) -> Iterator[Entry]:
         def size(entry: Entry) -> int:
-            return entry.lattice.num_arcs + min(nbest or 0, entry.lattice.num_arcs**2) // _PATHS_PER_ARC + 20
+            # A lattice with few branches cannot fill a long list. An empty one still takes some room.
+            branches = entry.lattice.num_arcs - entry.lattice.num_states
+            return entry.lattice.num_arcs + min(nbest or 0, branches**2) // _PATHS_PER_ARC + 20
 
         def work(numbered: tuple[int, list[Entry]]) -> list[_Item]:
             items = [_Item(entry, entry.lattice) for entry in numbered[1]]
