@@ -22,10 +22,14 @@ def in_python(model, source):
 header("seconds", "1 utterance", "in Python", "test set", "10 times that", "in Python", "on 2 cores", "gain", "peak MB")
 for name, model in (("QLM", "qlm"), ("rnnlm 280", RNN), ("LSTM 512", "lstm")):
     one, test = (timed(rescore(model, source, "out"), repeats=3).seconds for source in (ONE, decode("tri3")))
-    repeats = 1 if model == "lstm" else 3
-    single, double = (timed(rescore(model, TEN_TIMES, "out"), cores, repeats) for cores in (1, 2))
+    single, double = (timed(rescore(model, TEN_TIMES, "out"), cores) for cores in (1, 2))
     large = single.seconds, in_python(model, TEN_TIMES), double.seconds, single.seconds / double.seconds
     row(name, one, in_python(model, ONE), test, *large, round(single.megabytes))
+
+header("rnnlm 280, a large set", "1 core (s)", "2 cores (s)", "gain")
+large_set = copies("large_set", decode("tri4_nnet"), times=6)
+single, double = (timed(rescore(RNN, large_set, "out"), cores).seconds for cores in (1, 2))
+row("6 times tri4_nnet test", single, double, single / double)
 
 shell(f"lattice-copy {gunzipped(TEN_TIMES)} ark:large.ark")
 shell(f"lattice-to-nbest --n=100 --lm-scale=10 {gunzipped(decode('tri3'))} ark:nbest.ark")

@@ -11,7 +11,7 @@ import pytest
 from judge import gunzipped, kaldi, kaldi_paths, rows, shared
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
-from kaldi_qlm.formats.lattices import read_lattices
+from kaldi_qlm.formats.lattices import read_lattices, write_lattices
 from kaldi_qlm.formats.symbols import read_words
 from kaldi_qlm.lattice import Lattice, best_path, nbest, ordered
 from kaldi_qlm.models.contract import LanguageModel, SentenceScorer
@@ -126,7 +126,7 @@ def test_the_work_on_a_flat_lattice_is_bounded(recipe):
     )
     options = Options(beam=4, old_lm=recipe.arpa, phi=True, trust_old_lm=True)
     ((_, lattice),) = Rescorer(recipe.lang, [recipe.qlm], Weighting((0.0,)), options)([("flat", sausage)])
-    assert 60 * 30 < lattice.num_states < 60 * (30 + 64)
+    assert 60 * 30 < lattice.num_states < 60 * (30 + 80)
 
 
 def test_nbest_takes_the_n_best_at_the_given_weight(recipe, cli, tmp_path):
@@ -209,12 +209,25 @@ def test_a_sentence_scorer_is_enough_for_nbest(recipe):
 
 
 @ROUTES
-def test_threads_change_nothing(route, recipe, cli, tmp_path, monkeypatch):
+def test_workers_change_nothing(route, recipe, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(rescorer_module, "_BATCH_ARCS", 200)
     for jobs in (1, 3):
         cli("rescore", recipe.lang, recipe.qlm, recipe.decode, f"ark:{tmp_path}/{jobs}", "--jobs", jobs, *EXACT[route])
     assert (tmp_path / "1").read_bytes() == (tmp_path / "3").read_bytes()
+    options = Options(10_000, lattice_beam=1000, jobs=3) if route == "nbest" else Options(beam=1000, jobs=3)
+    write_lattices(
+        tmp_path / "threads", Rescorer(recipe.lang, [recipe.qlm], options=options)(DecodeDirectory(recipe.decode))
+    )
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "threads").read_bytes()
     assert [key for key, _ in read_lattices(tmp_path / "3")] == [key for key, _ in recipe.utterances]
+
+
+def test_workers_hold_no_pipe_open(recipe, cli, tmp_path, monkeypatch):
+    """If they did, the endless input and the output's command would wait for ever once the run has failed."""
+    monkeypatch.setattr(rescorer_module, "_BATCH_ARCS", 200)
+    source = f"ark:while cat {recipe.root}/first_pass.ark; do :; done |"
+    run = cli("rescore", recipe.lang, recipe.qlm, source, f"ark:| cat > {tmp_path}/out", "--jobs", 2, fails=True)
+    assert "comes a second time" in run.err
 
 
 def test_rescoring_works_in_a_pipe_and_never_imports_torch(recipe, tmp_path):

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 
 from kaldi_qlm import __version__
 from kaldi_qlm.errors import InputError
@@ -63,8 +64,8 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(str(error))
     except OSError as error:
         return _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
-    except MemoryError:
-        return _fail("there is not enough memory; lower --nbest, --beam, --size or --jobs")
+    except (MemoryError, BrokenExecutor):
+        return _fail("memory ran out, or a worker was killed; lower --nbest, --beam, --size or --jobs")
     return 0
 
 

@@ -32,7 +32,7 @@ Source = Annotated[str, Argument(metavar="DECODE", help=DECODE_HELP)]
 
 NoKeys = Annotated[bool, Option("--no-keys", help="The lines of the text have no keys.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Jobs = Annotated[int | None, Option(min=1, help="Threads. [default: one for each core]")]
+Jobs = Annotated[int | None, Option(min=1, help="Workers. [default: one for each core]")]
 Input = Annotated[InputChoice | None, Option("--input", help="What an archive holds, where its keys leave doubt.")]
 
 Also = Annotated[list[Path] | None, Option("--also", metavar="MODEL", help="A further model; may be repeated.")]

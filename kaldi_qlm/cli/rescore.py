@@ -44,7 +44,7 @@ def command(
     models: list[Path] = [model, *(also or [])]
     weighting = Weighting.read(tuned, models) if tuned else Weighting.even(len(models))
     weighting = weighting.overridden(weights=tuple(weight) if weight else None, lmwt=lmwt, penalty=penalty)
-    options = Options(nbest, beam, lattice_beam, old_lm, phi, trust_old_lm, jobs)
+    options = Options(nbest, beam, lattice_beam, old_lm, phi, trust_old_lm, jobs, fork=True)
     rescorer = Rescorer(lang, models, weighting, options)
     with progress_bar("rescoring") as update:
         report = rescore_decode(

@@ -36,7 +36,7 @@ def command(
     from kaldi_qlm.rescoring.weighting import Weighting
 
     models, grader = [model, *(also or [])], p.make_grader(lang, text, folding, ref_filter, hyp_filter, mode)
-    options = Options(nbest, beam, None, old_lm, phi, trust_old_lm, jobs)
+    options = Options(nbest, beam, None, old_lm, phi, trust_old_lm, jobs, fork=True)
     rescorer = Rescorer(lang, models, Weighting.even(len(models)), options)
     tuning = tune(rescorer, grader, p.open_decode(decode, holds))
     tuning.weighting.write(output, models, error_rate=tuning.after.error_rate)

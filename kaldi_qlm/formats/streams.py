@@ -4,6 +4,7 @@ Only a `str` is read that way. A `Path` is always a file, whatever characters it
 """
 
 import io
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ from kaldi_qlm.formats.atomic import atomic_file
 from kaldi_qlm.formats.gunzip import GZIP_MAGIC, Gunzipper, GzipError
 
 Location = str | Path
+
+_open_pipes: set[int] = set()
 
 
 @contextmanager
@@ -92,14 +95,27 @@ def _pipe(command: str, writing: bool) -> Iterator[BinaryIO]:
         stdout=None if writing else subprocess.PIPE,
     )
     stream = cast(BinaryIO, process.stdin or process.stdout)
+    descriptor = stream.fileno()
+    _open_pipes.add(descriptor)
     try:
         yield stream
-        stream.close()
+        stream.flush()
     except BrokenPipeError:
         raise InputError(f"the command '{command.strip()}' stopped reading its input") from None
     finally:
+        _open_pipes.discard(descriptor)
         with suppress(BrokenPipeError):
             stream.close()
         status = process.wait()
     if status:
         raise InputError(f"the command '{command.strip()}' failed with status {status}")
+
+
+def _release_pipes() -> None:
+    """A forked worker that held a pipe open would keep its command from ever seeing the end."""
+    with Path(os.devnull).open("r+b") as nowhere:
+        while _open_pipes:
+            os.dup2(nowhere.fileno(), _open_pipes.pop())
+
+
+os.register_at_fork(after_in_child=_release_pipes)

@@ -31,6 +31,8 @@ class BackoffModel(LanguageModel):
     """A state is a set of (automaton state, residual cost), since the cheapest way so far need not be
     the cheapest way on. With phi matching, the set has one member."""
 
+    has_long_memory = False
+
     def __init__(self, vocabulary: Vocabulary, grammar: Grammar, phi: bool) -> None:
         """The grammar's labels are the vocabulary's numbers, and -1 on back-off arcs."""
         self.vocabulary, self._phi = vocabulary, phi

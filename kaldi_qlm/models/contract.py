@@ -18,6 +18,8 @@ class LanguageModel(ABC):
     """
 
     vocabulary: Vocabulary
+    # Whether symbols far back still sway the costs much. If not, the lattice search can merge more.
+    has_long_memory = True
 
     @abstractmethod
     def start(self) -> np.ndarray:

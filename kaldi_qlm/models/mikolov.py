@@ -30,6 +30,8 @@ _PRIMES = (
 class MikolovRnn(LanguageModel):
     """A state is the hidden layer, then the last words for the direct connections, latest first."""
 
+    has_long_memory = False
+
     def __init__(self, file: RnnlmFile, unknown_probabilities: Mapping[str, float]) -> None:
         self.vocabulary = Vocabulary(
             file.words[1:],

@@ -24,6 +24,7 @@ class ElmanRnn(LanguageModel):
     """h ← tanh(W x + U h + b). A state is h."""
 
     kind = "rnn"
+    has_long_memory = False
     _gate_scales: tuple[float, ...] = (1.0,)
 
     def __init__(self, vocabulary: Vocabulary, weights: Mapping[str, np.ndarray]) -> None:

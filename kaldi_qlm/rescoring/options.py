@@ -18,8 +18,10 @@ class Options:
     old_lm: str | Path | None = None
     phi: bool = False
     trust_old_lm: bool = False
-    # Threads; by default one for each core.
+    # Workers; by default one for each core. They are threads, or with `fork` processes, which scale better
+    # but cannot serve a model that uses a GPU or threads of its own.
     jobs: int | None = None
+    fork: bool = False
 
     def __post_init__(self) -> None:
         if any(count is not None and count < 1 for count in (self.nbest, self.jobs)):

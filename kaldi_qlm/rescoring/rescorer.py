@@ -1,7 +1,8 @@
 """Rescoring a stream of lattices: check each, find the old LM's costs, run the models, weigh them in."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import cast
@@ -29,13 +30,14 @@ OnFailure = Callable[[Entry, str], None]
 # Lattices are searched together until they have this many arcs. Each N-best path counts as a fraction of one.
 _BATCH_ARCS = 35_000
 _PATHS_PER_ARC = 4
+_NO_POOL = np.empty(0, np.int32)
 
 
 @dataclass
 class _Item:
-    """An utterance on its way through. It stops at its first failure."""
+    """A lattice on its way through. It stops at its first failure."""
 
-    entry: Entry
+    place: str
     lattice: Lattice
     failure: str | None = None
 
@@ -99,31 +101,44 @@ class Rescorer:
             branches = entry.lattice.num_arcs - entry.lattice.num_states
             return entry.lattice.num_arcs + min(nbest or 0, branches**2) // _PATHS_PER_ARC + 20
 
-        def work(numbered: tuple[int, list[Entry]]) -> list[_Item]:
-            items = [_Item(entry, entry.lattice) for entry in numbered[1]]
-            self._find_old_costs(items, is_first=numbered[0] == 0)
+        def work(numbered: tuple[int, list[_Item]]) -> list[_Item]:
+            number, items = numbered
+            self._find_old_costs(items, is_first=number == 0)
             if sound := [item for item in items if not item.failure]:
                 for item, lattice in zip(sound, self._run_models([i.lattice for i in sound], nbest), strict=True):
                     item.lattice = lattice
                     item.step(finish)
             return items
 
-        for items in parallel_map(work, enumerate(batches(entries, size, _BATCH_ARCS)), self.options.jobs):
-            for item in items:
+        def sent() -> Iterator[list[_Item]]:
+            for batch in batches(entries, size, _BATCH_ARCS):
+                # Load the old LM now, once, for all the workers to share.
+                self._old_lms_for(entry.lattice for entry in batch)
+                waiting.append(batch)
+                yield [_Item(one.place, replace(one.lattice, alignment_pool=_NO_POOL)) for one in batch]
+
+        # The entries stay here with their transition-ids, which are most of the bytes and which no worker reads.
+        waiting: deque[list[Entry]] = deque()
+        for items in parallel_map(work, enumerate(sent()), self.options.jobs, self.options.fork):
+            for entry, item in zip(waiting.popleft(), items, strict=True):
                 if not item.failure:
-                    yield item.entry._replace(lattice=item.lattice)
+                    yield entry._replace(lattice=replace(item.lattice, alignment_pool=entry.lattice.alignment_pool))
                 elif on_failure:
-                    on_failure(item.entry, item.failure)
-                    yield item.entry
+                    on_failure(entry, item.failure)
+                    yield entry
                 else:
-                    raise InputError(f"{item.entry.place}: {item.failure}")
+                    raise InputError(f"{entry.place}: {item.failure}")
+
+    def _old_lms_for(self, lattices: Iterable[Lattice]) -> list[LabelledModel[LanguageModel]]:
+        """The old LM, unless every lattice brings its own costs."""
+        return [] if all(lattice.lm.shape[1] for lattice in lattices) else [self.old_lm]
 
     def _find_old_costs(self, items: list[_Item], is_first: bool) -> None:
-        old_lm = [self.old_lm] if any(not item.lattice.lm.shape[1] for item in items) else []
+        models = [*self._old_lms_for(item.lattice for item in items), *self.models]
 
         def checked(lattice: Lattice) -> Lattice:
             lattice = ordered(lattice)
-            for model in [*old_lm, *self.models]:
+            for model in models:
                 model.check(lattice)
             return lattice
 
@@ -136,8 +151,7 @@ class Rescorer:
             if not np.isfinite(lattice.lm).all():
                 item.failure = f"{self.old_lm.name} does not accept all its paths; give the LANG it was decoded with"
         if is_first and not self.options.trust_old_lm and (sound := [i for i in fresh if not i.failure]):
-            first = sound[0].entry
-            with located(f"{first.place} and those after it"):
+            with located(f"{sound[0].place} and those after it"):
                 check_presence([item.lattice for item in sound], self.old_lm.name)
 
     def _run_models(self, lattices: list[Lattice], nbest: int | None) -> Iterable[Lattice]:

@@ -22,9 +22,11 @@ from kaldi_qlm.rescoring.weighting import Weighting
 # with this share of the beam.
 _LMWT_FACTORS = np.array([1.0, 0.35, 1.8])
 _BEAM_SHARES = np.array([1.0, 0.7, 0.5])
-# A history that shares its last n words with a better one has a like future, and is the less likely to make up
-# the gap between them. So that gap counts _GAP_FACTORS[n] times.
-_GAP_FACTORS = 1.0 + 0.25 * np.arange(9.0)
+# A history that shares its last words with a better one has a like future, and is the less likely to make up
+# the gap between them. So for each shared word, that gap counts this much more.
+_GAP_PER_WORD = 0.25
+# Under a long memory, as a QLM has, futures stay apart: less is made of shared words, and the beam is wider.
+_LONG_GAP_PER_WORD, _LONG_BEAM_FACTOR = 0.1, 1.25
 # The bound on the work: at each depth, a lattice gets at most this many extra nodes per unit of beam.
 _NODES_PER_BEAM = 16
 
@@ -42,6 +44,9 @@ def search(
     steps -= weights.sum() * whole.lm
     # A history is its last eight labels, a byte for each.
     label_bytes = np.where(whole.label > EPSILON, whole.label % 255 + 1, 0).astype(np.uint64)
+    gap_per_word = _GAP_PER_WORD
+    if any(labelled.model.has_long_memory for labelled in models):
+        gap_per_word, beam = _LONG_GAP_PER_WORD, _LONG_BEAM_FACTOR * beam
     budget = int(min(_NODES_PER_BEAM * beam, 2**31))
 
     estimates, histories = Column(np.float32, len(_LMWT_FACTORS)), Column(np.uint64)
@@ -64,7 +69,7 @@ def search(
         edges, states = edges[order], states[order]
         owners = expansion.owner[states]
         nodes, leaders, node_estimates = _merge(
-            edges, states, owners, estimates.values, histories.values, best, float(beam), budget
+            edges, states, owners, estimates.values, histories.values, best, float(beam), gap_per_word, budget
         )
         node_histories = histories.values[leaders]
         expansion.settle(edges, nodes, leaders, expansion.advance(leaders))
@@ -88,6 +93,7 @@ def _merge(
     histories: np.ndarray,
     best: np.ndarray,
     beam: float,
+    gap_per_word: float,
     budget: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For edges sorted by state, then estimate: each one's node; and each node's leading edge and estimates."""
@@ -98,14 +104,14 @@ def _merge(
         owner = owners[begin]
         # One lattice at a time, again with a narrower beam for as long as it overruns its budget.
         for attempt in range(8):
-            item, count, first_here, extra = begin, nodes_before, 0, 0
+            item, count, first_here, extra, width = begin, nodes_before, 0, 0, beam * 0.75**attempt
             while item < len(edges) and owners[item] == owner:
                 edge, node = edges[item], count
                 if item == begin or states[item] != states[item - 1]:
                     first_here = count
                 else:
                     node, shared = _nearest(histories, edge, leaders, first_here, count)
-                    if _matters(estimates[edge], estimates[leaders[node]], best[owner], shared, beam * 0.75**attempt):
+                    if _matters(estimates[edge], estimates[leaders[node]], best[owner], gap_per_word * shared, width):
                         extra += 1
                         node = count if extra <= budget else node
                 for weight in range(estimates.shape[1]):
@@ -136,9 +142,9 @@ def _nearest(histories: np.ndarray, edge: int, leaders: np.ndarray, first: int, 
 
 
 @kernel
-def _matters(estimates: np.ndarray, rival: np.ndarray, best: np.ndarray, shared: int, beam: float) -> bool:
+def _matters(estimates: np.ndarray, rival: np.ndarray, best: np.ndarray, extra_gap: float, beam: float) -> bool:
     for weight in range(len(estimates)):
         gap = max(estimates[weight] - rival[weight], 0.0)
-        if estimates[weight] - best[weight] + (_GAP_FACTORS[shared] - 1) * gap < beam * _BEAM_SHARES[weight]:
+        if estimates[weight] - best[weight] + extra_gap * gap < beam * _BEAM_SHARES[weight]:
             return True
     return False
