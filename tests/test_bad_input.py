@@ -71,6 +71,15 @@ def test_a_failed_run_leaves_the_earlier_output_whole(recipe, cli, tmp_path):
     assert snapshot(tmp_path) == before
 
 
+def test_an_interruption_inside_a_kernel_ends_quietly(recipe, cli, tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+    monkeypatch.setattr("kaldi_qlm.formats.lattice_binary._serialise", interrupted)
+    assert not cli("rescore", recipe.lang, recipe.qlm, recipe.decode, tmp_path / "out", fails=True).err
+    assert not [*tmp_path.iterdir()]
+
+
 def test_a_new_output_replaces_only_our_own_files(recipe, cli, tmp_path):
     output = tmp_path / "out"
     cli("rescore", recipe.lang, recipe.qlm, recipe.decode, output)

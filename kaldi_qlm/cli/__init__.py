@@ -55,7 +55,8 @@ def run(arguments: Sequence[str]) -> int:
             print(__version__)
 
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        app.command(name)(importlib.import_module(f"kaldi_qlm.cli.{name.replace('-', '_')}").command)
+        command = importlib.import_module(f"kaldi_qlm.cli.{name.replace('-', '_')}").command
+        app.command(name, short_help=command.__doc__)(command)
     try:
         app(list(arguments), prog_name="kaldi-qlm")
     except SystemExit as exit:
@@ -66,7 +67,18 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
     except (MemoryError, BrokenExecutor):
         return _fail("memory ran out, or a worker was killed; lower --nbest, --beam, --size or --jobs")
+    except SystemError as error:
+        if not _is_interruption(error):
+            raise
+        return 128 + signal.SIGINT
     return 0
+
+
+def _is_interruption(error: BaseException | None) -> bool:
+    """A signal that arrives while a numba kernel returns comes out wrapped in SystemErrors."""
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt | SystemExit) or _is_interruption(error.__cause__)
+    )
 
 
 def _fail(message: str) -> int:
