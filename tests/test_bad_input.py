@@ -94,6 +94,12 @@ def test_a_new_output_replaces_only_our_own_files(recipe, cli, tmp_path):
     ]
 
 
+def test_single_jobs_into_one_output_keep_each_other(recipe, cli, tmp_path):
+    for job in (2, 1):
+        cli("rescore", recipe.lang, recipe.qlm, recipe.decode, tmp_path / "out", "--job", job)
+    assert [key for key, _ in DecodeDirectory(tmp_path / "out")] == [key for key, _ in recipe.utterances]
+
+
 def test_lattices_are_never_overwritten(recipe, cli, tmp_path):
     first_pass, ours = shutil.copytree(recipe.decode, tmp_path / "in"), tmp_path / "ours"
     cli("rescore", recipe.lang, recipe.qlm, first_pass, ours)

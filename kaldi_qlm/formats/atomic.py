@@ -46,7 +46,7 @@ def atomic_directory(path: Path, marker: str, outdated: Sequence[str] = ()) -> I
             return
         for pattern in (marker, *outdated):
             for old in path.glob(pattern):
-                old.unlink()
+                old.unlink(missing_ok=True)
         for new in sorted(staging.iterdir(), key=lambda file: file.name == marker):
             new.replace(path / new.name)
     finally:

@@ -124,7 +124,8 @@ def write_decode(output: Location, entries: Iterable[Entry], source: Decode, rec
     if not _names_directory(output):
         write_lattices(output, (entry[:2] for entry in entries))
         return
-    with atomic_directory(Path(output), marker=NUM_JOBS, outdated=JOB_FILES) as staging:
+    # One job of a queue leaves the files of the others in place.
+    with atomic_directory(Path(output), marker=NUM_JOBS, outdated=() if source.only_job else JOB_FILES) as staging:
         directory, empty_jobs = DecodeDirectory(staging), set(source.jobs)
         for job, group in groupby(entries, lambda entry: entry.job):
             directory.write_job(job, (entry[:2] for entry in group))
