@@ -1,6 +1,5 @@
 """Rescoring a whole decode, from where it is to where it goes."""
 
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 
@@ -39,7 +38,7 @@ def rescore_decode(
 
     def entries() -> Iterator[Entry]:
         for entry in rescorer.rescore(
-            decode.entries(with_lm=True), nbest_for(decode, rescorer), note_failure if keep_going else None
+            decode.entries(with_lm=True), decode.holds_nbest, note_failure if keep_going else None
         ):
             report.rescored += entry.key not in report.unchanged
             progress()
@@ -50,11 +49,6 @@ def rescore_decode(
 
     write_decode(output, entries(), decode, record)
     return report
-
-
-def nbest_for(decode: Decode, rescorer: Rescorer) -> int | None:
-    """A ready N-best list is rescored as one, whole unless the options say otherwise."""
-    return rescorer.options.nbest or (sys.maxsize if decode.holds_nbest else None)
 
 
 def _record(rescorer: Rescorer, decode: Decode) -> dict[str, object]:

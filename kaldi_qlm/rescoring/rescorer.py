@@ -1,9 +1,10 @@
 """Rescoring a stream of lattices: check each, find the old LM's costs, run the models, weigh them in."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import cast
 
@@ -80,22 +81,25 @@ class Rescorer:
         return (entry[:2] for entry in self.rescore(Entry(*utterance) for utterance in lattices))
 
     def rescore(
-        self, entries: Iterable[Entry], nbest: int | None = None, on_failure: OnFailure | None = None
+        self, entries: Iterable[Entry], are_lists: bool = False, on_failure: OnFailure | None = None
     ) -> Iterator[Entry]:
-        """With `on_failure`, a lattice that cannot be rescored is reported there and passed on unchanged."""
-        return self._run(entries, nbest or self.options.nbest, self._weigh_in, on_failure)
+        """With `on_failure`, a lattice that cannot be rescored is reported there and passed on unchanged.
 
-    def score(self, entries: Iterable[Entry], nbest: int | None = None) -> Iterator[Entry]:
+        Entries that `are_lists` of hypotheses are rescored as such, whole unless the options say otherwise.
+        """
+        return self._run(entries, are_lists, weigh_in=True, on_failure=on_failure)
+
+    def score(self, entries: Iterable[Entry], are_lists: bool = False) -> Iterator[Entry]:
         """Lattices with their old graph costs, and LM columns for the old LM and each model."""
-        return self._run(entries, nbest or self.options.nbest, lambda lattice: lattice, None)
+        return self._run(entries, are_lists, weigh_in=False, on_failure=None)
 
     def _run(
-        self,
-        entries: Iterable[Entry],
-        nbest: int | None,
-        finish: Callable[[Lattice], Lattice],
-        on_failure: OnFailure | None,
+        self, entries: Iterable[Entry], are_lists: bool, weigh_in: bool, on_failure: OnFailure | None
     ) -> Iterator[Entry]:
+        nbest = self.options.nbest or (sys.maxsize if are_lists else None)
+        # An N-best list is pruned as it becomes a lattice.
+        finish = partial(self._weigh_in, beam=None if nbest else self.options.lattice_beam)
+
         def size(entry: Entry) -> int:
             # A lattice with few branches cannot fill a long list. An empty one still takes some room.
             branches = entry.lattice.num_arcs - entry.lattice.num_states
@@ -107,7 +111,8 @@ class Rescorer:
             if sound := [item for item in items if not item.failure]:
                 for item, lattice in zip(sound, self._run_models([i.lattice for i in sound], nbest), strict=True):
                     item.lattice = lattice
-                    item.step(finish)
+                    if weigh_in:
+                        item.step(finish)
             return items
 
         def sent() -> Iterator[list[_Item]]:
@@ -164,8 +169,8 @@ class Rescorer:
         models = cast(list[LabelledModel[LanguageModel]], self.models)
         return search(lattices, models, self.weighting, self.options.beam)
 
-    def _weigh_in(self, lattice: Lattice) -> Lattice:
+    def _weigh_in(self, lattice: Lattice, beam: float | None) -> Lattice:
         lattice = self.weighting.apply(lattice)
-        if self.options.lattice_beam is not None:
-            return prune(lattice, self.options.lattice_beam, self.weighting.lmwt)
+        if beam is not None:
+            return prune(lattice, beam, self.weighting.lmwt)
         return lattice if np.isfinite(lattice.graph).all() else ordered(lattice)

@@ -65,6 +65,7 @@ def search(
         if not len(edges := expansion.arriving()):
             return expansion.lattices()
         states = expansion.target_states(edges)
+        # By state, then estimate, in one quick sort: the arctangent keeps the estimate's part below a half.
         order = np.argsort(states + np.arctan(estimates.values[edges, 0] / np.float64(100)) / 4)
         edges, states = edges[order], states[order]
         owners = expansion.owner[states]

@@ -18,7 +18,6 @@ from kaldi_qlm.formats.decodes import Decode
 from kaldi_qlm.formats.streams import Location
 from kaldi_qlm.lattice import EPSILON
 from kaldi_qlm.lattice.core import side_by_side
-from kaldi_qlm.rescoring.decodes import nbest_for
 from kaldi_qlm.rescoring.rescorer import Rescorer
 from kaldi_qlm.rescoring.weighting import Weighting
 
@@ -40,7 +39,7 @@ class Tuning:
 
 def tune(rescorer: Rescorer, grader: Grader, source: Location | Decode) -> Tuning:
     decode = Decode.of(source)
-    entries = rescorer.score(grader.usable(decode.entries(with_lm=True)), nbest_for(decode, rescorer))
+    entries = rescorer.score(grader.usable(decode.entries(with_lm=True)), decode.holds_nbest)
     parts = []
     for batch in batches(entries, lambda entry: entry.lattice.num_arcs, _BATCH_ARCS):
         whole, starts = side_by_side([entry.lattice for entry in batch])
