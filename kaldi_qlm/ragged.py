@@ -37,6 +37,11 @@ class Ragged:
     def __iter__(self) -> Iterator[np.ndarray]:
         return (self[row] for row in range(len(self)))
 
+    def reversed(self) -> "Ragged":
+        """Each row backwards."""
+        mirrors = np.repeat(self.offsets[:-1] + self.offsets[1:] - 1, self.lengths)
+        return Ragged(self.values[mirrors - np.arange(len(self.values))], self.offsets)
+
     def take(self, rows: np.ndarray) -> "Ragged":
         starts = self.offsets[rows]
         lengths = self.offsets[rows + 1] - starts

@@ -53,7 +53,7 @@ def recipe(tmp_path_factory):
         arpa-to-const-arpa --bos-symbol=7 --eos-symbol=8 numbered.arpa G.carpa
         lattice-lmrescore ark:bare.ark acceptor.fst ark:first_pass.ark""")
     utterances = list(read_lattices(root / "first_pass.ark"))
-    for kind in ("qlm", "lstm", "rnn"):
+    for kind in ("qlm", "lstm", "rnn", "povm", "tslm-deep", "qlm-backwards", "lstm-backwards"):
         save_model(root / kind, random_model(kind, random))
     paths = [all_paths(lattice) for _, lattice in utterances]
     text = write_text(

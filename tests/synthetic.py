@@ -9,7 +9,7 @@ import numpy as np
 from kaldi_qlm.formats.lattices import write_lattices
 from kaldi_qlm.lattice import END, Lattice
 from kaldi_qlm.models.qlm import Qlm
-from kaldi_qlm.models.recurrent import ElmanRnn, Lstm
+from kaldi_qlm.models.store import build_model
 from kaldi_qlm.models.vocabulary import Vocabulary
 
 SYMBOLS = ["a", "b", "c", "d", "é"]
@@ -127,22 +127,37 @@ def qlm_of(blocks, start, symbols=SYMBOLS):
     return Qlm(Vocabulary(symbols), parts)
 
 
-def random_model(kind, random, symbols=SYMBOLS, size=6):
-    n = len(symbols) + 1
+def random_model(name, random, symbols=SYMBOLS, size=6):
+    """`name` is a kind, and perhaps "-deep" (two layers, three softmaxes) or "-backwards"."""
+    n, kind = len(symbols) + 1, name.split("-")[0]
     if kind == "qlm":
         blocks = [random_unitary(random, n * size)[:size].reshape(size, n, size).swapaxes(0, 1) for _ in range(n)]
-        return qlm_of(np.array(blocks), random_unitary(random, size)[:1], symbols)
-    gates = 4 * size if kind == "lstm" else size
-    shapes = {"embedding": (n, 3), "input": (gates, 3), "recurrent": (gates, size), "bias": gates}
-    shapes |= {"output": (n, size), "output_bias": n}
-    weights = {name: random.normal(0, 0.7, shape).astype(np.float32) for name, shape in shapes.items()}
-    return (Lstm if kind == "lstm" else ElmanRnn)(Vocabulary(symbols), weights)
+        weights = qlm_of(np.array(blocks), random_unitary(random, size)[:1], symbols).weights
+    elif kind == "povm":
+        shapes = {"embedding": (n, 3), "mixer": (2, 3, 4), "mixer_bias": 4, "shares": (5, size, 2)}
+        shapes |= {"directions": (2, 5, size, 2), "reset": (5, size), "gate": 5}
+        weights = {part: random.normal(0, 0.7, shape) for part, shape in shapes.items()}
+        weights |= {"sectors": np.arange(n) % 2, "outcomes": np.empty((n, 2))}
+        weights["rotation"] = np.linalg.qr(random.normal(size=(size, size)))[0]
+        for sector in (weights["outcomes"][::2], weights["outcomes"][1::2]):
+            sector[:] = np.linalg.qr(random.normal(size=sector.shape))[0]
+    else:
+        gates = 4 * size if kind == "lstm" else size
+        layer = {"input": (gates, size), "recurrent": (gates, size), "bias": gates}
+        layer |= {"recurrent_bias": gates} if kind == "tslm" else {}
+        shapes = {"embedding": (n, 3), **layer, "input": (gates, 3), "output": (n, size), "output_bias": n}
+        if "deep" in name:
+            shapes |= {f"{part}.2": shape for part, shape in layer.items()}
+            shapes |= {"mixture": (3, size, size), "mixture_bias": (3, size), "prior": (3, size)}
+        weights = {part: random.normal(0, 0.4 if kind == "tslm" else 0.7, shape) for part, shape in shapes.items()}
+    weights = {part: array.astype(np.float32, order="C") for part, array in weights.items()}
+    return build_model(kind, Vocabulary(symbols), weights, "backwards" in name)
 
 
 def stepwise_cost(model, sentence):
     """One symbol at a time, with nothing shared."""
     state, row, cost = model.start(), np.array([0]), 0.0
-    for number in model.vocabulary.encode(sentence):
+    for number in model.vocabulary.encode(sentence[:: -1 if model.reads_backwards else 1]):
         cost += float(model.costs(state, row, np.array([number]))[0])
         state = model.advance(state, row, np.array([number]))
     return cost + float(model.costs(state, row, np.array([0]))[0])

@@ -202,3 +202,31 @@ def test_show_lists_each_cost_and_draws(recipe, cli, tmp_path):
     bold = re.findall(r'label="(\S+)".*penwidth', (tmp_path / "l.dot").read_text("utf-8"))
     assert [word for word in bold if word != "ε"] == [*words, "end"]
     assert "no utterance nobody" in cli("show", recipe.lang, recipe.decode, "nobody", fails=True).err
+
+
+@pytest.mark.parametrize("lmwt", [4, 30])
+def test_mbr_picks_kaldis_words(lmwt, recipe, cli, tmp_path):
+    picks = {}
+    for name, options in (("best", []), ("mbr", ["--mbr"])):
+        cli(
+            "evaluate",
+            recipe.lang,
+            recipe.text,
+            recipe.decode,
+            "--lmwt",
+            lmwt,
+            "--hypotheses",
+            tmp_path / name,
+            *options,
+        )
+        picks[name] = rows((tmp_path / name).read_text("utf-8"))
+    kaldis = rows(kaldi(f"lattice-mbr-decode --acoustic-scale={1 / lmwt} '{gunzipped(recipe.decode)}' ark,t:-"))
+    assert picks["mbr"] == {key: spell(map(int, labels)) for key, labels in kaldis.items()} != picks["best"]
+
+
+def test_mbr_adds_up_symbols_that_the_map_folds(recipe, cli, tmp_path):
+    lattice = Lattice.from_arcs([(0, 1, 1, 0.9, 0, []), (0, 1, 2, 1.2, 0, []), (0, 1, 3, 1.2, 0, [])], [(1, 0, 0, [])])
+    decode, text = write_decode(tmp_path / "decode", [("utt000", lattice)], 1), write_text(tmp_path / "text", [["b"]])
+    (tmp_path / "map").write_text("a a a\nb b b\nc c b\n")
+    assert "%WER 100" in cli("evaluate", recipe.lang, text, decode, "--lmwt", 1, "--mbr").out
+    assert "%WER 0" in cli("evaluate", recipe.lang, text, decode, "--lmwt", 1, "--mbr", "--map", tmp_path / "map").out

@@ -61,7 +61,18 @@ def assert_decode_has(directory, expected, scratch):
 
 
 @ROUTES
-@pytest.mark.parametrize("weights", [{"qlm": 0.75}, {"lstm": 0.75}, {"rnn": 0.4, "qlm": 0.2, "lm.arpa": 0.3}], ids=str)
+@pytest.mark.parametrize(
+    "weights",
+    [
+        {"qlm": 0.75},
+        {"lstm": 0.75},
+        {"rnn": 0.4, "qlm": 0.2, "lm.arpa": 0.3},
+        {"povm": 0.3, "tslm-deep": 0.4},
+        {"qlm-backwards": 0.75},
+        {"lstm-backwards": 0.5, "qlm": 0.3},
+    ],
+    ids=str,
+)
 def test_every_path_gets_the_right_cost(route, weights, recipe, cli, tmp_path):
     first, *others = (recipe.root / name for name in weights)
     options = [part for other in others for part in ("--also", other)]
@@ -117,6 +128,31 @@ def test_untidy_lattices_are_rescored_path_by_path(route, recipe, utterances):
             (words, graph + 0.75 * (stepwise_cost(model, spell(words)) - stepwise_cost(old_lm, spell(words))), *rest)
             for words, graph, *rest in all_paths(lattice)
         ]
+        assert_same_paths(all_paths(rescored[key]), expected, tolerance=5e-3)
+
+
+@ROUTES
+def test_noises_keep_their_old_cost_and_unknown_words_share_one_probability(route, recipe, random, tmp_path):
+    """The lattices' labels are renamed: the model knows a, lacks the words b, c and d, and é is now a noise."""
+    (tmp_path / "words.txt").write_text((recipe.lang / "words.txt").read_text("utf-8").replace("é", "!SIL"))
+    (tmp_path / "G.fst").symlink_to(recipe.lang / "G.fst")
+    model, old_lm = (
+        random_model("rnn", random, ["a", "<unk>"]),
+        load_old_lm(tmp_path / "G.fst", read_words(recipe.lang)),
+    )
+    model.vocabulary.unknown = "<unk>"
+    options = Options(nbest=10**6 if route == "nbest" else None, beam=1000, lattice_beam=1000)
+    rescored = dict(Rescorer(tmp_path, [model], Weighting((1.0,)), options)(recipe.utterances))
+    for key, lattice in recipe.utterances[:10]:
+        expected = []
+        for labels, graph, *rest in all_paths(lattice):
+            words, state, row = spell(labels), old_lm.start(), np.array([0])
+            graph += stepwise_cost(model, [word for word in words if word != "é"]) - stepwise_cost(old_lm, words)
+            for word in words:
+                number = np.array(old_lm.vocabulary.encode([word]))
+                graph += {"a": 0, "é": float(old_lm.costs(state, row, number)[0])}.get(word, np.log(3))
+                state = old_lm.advance(state, row, number)
+            expected.append((labels, graph, *rest))
         assert_same_paths(all_paths(rescored[key]), expected, tolerance=5e-3)
 
 

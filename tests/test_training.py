@@ -1,5 +1,7 @@
 import json
 import math
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,14 +10,42 @@ import torch
 from judge import shared
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.transcripts import read_transcripts
+from kaldi_qlm.models.loading import load_model
 from kaldi_qlm.models.perplexity import perplexity
-from kaldi_qlm.training.corpus import prepare
+from kaldi_qlm.models.scoring import score
+from kaldi_qlm.training.checkpoint import Checkpoint
+from kaldi_qlm.training.corpus import encode_dev, split
+from kaldi_qlm.training.heads import Head
+from kaldi_qlm.training.lexicon import choose_vocabulary
+from kaldi_qlm.training.products import Products
 from kaldi_qlm.training.qlm import DirectQlm
 from kaldi_qlm.training.settings import settings_for
-from kaldi_qlm.training.train import train
+from kaldi_qlm.training.spool import Spool
+from kaldi_qlm.training.train import _network, train
 from synthetic import echo_text, write_text
 
-KINDS = pytest.mark.parametrize("kind", ["qlm", "lstm", "rnn"])
+NETWORKS = {
+    "qlm": {"size": 12},
+    "qlm unitary": {"form": "unitary", "size": 6},
+    "qlm paper": {"form": "paper", "size": 6},
+    "qlm povm": {"form": "povm", "size": 3},
+    "lstm": {"size": 48},
+    "lstm deep": {"size": 32, "layers": 2, "softmaxes": 2, "learning_rate": 0.02},
+    "rnn": {"size": 48},
+    "rnn backwards": {"size": 48, "backwards": True},
+    "tslm": {"size": 48},
+}
+EACH_NETWORK = pytest.mark.parametrize("name", NETWORKS)
+
+
+def trained(name, text, dev=None, **changes):
+    return train(name.split()[0], text, dev, **NETWORKS[name] | changes)
+
+
+def prepare(text, dev_text, random):
+    spool = Spool(text)
+    vocabulary = choose_vocabulary(spool.counts)
+    return vocabulary, *split(spool.encoded(vocabulary), dev_text and encode_dev(dev_text, vocabulary), random)
 
 
 def readings(random, prompts, times):
@@ -27,22 +57,142 @@ def readings(random, prompts, times):
     ]
 
 
-@KINDS
-def test_models_learn_more_than_a_bigram_and_score_as_they_trained(kind, random):
+@EACH_NETWORK
+def test_models_learn_more_than_a_bigram_and_score_as_they_trained(name, random):
     text, dev = echo_text(random, 500), echo_text(random, 80)
-    training = train(kind, text, dev, size=12 if kind == "qlm" else 48, epochs=12)
+    training = trained(name, text, dev, epochs=12)
     result = perplexity(training.model, dev).perplexity
     assert result == pytest.approx(math.exp(training.best.dev_loss), rel=1e-4)
     # A bigram can reach about 5.7 here, and the source itself 2.6.
     assert result < 3.2
 
 
-@KINDS
-def test_a_seed_fixes_the_model(kind, random):
+@EACH_NETWORK
+def test_a_seed_fixes_the_model(name, random):
     text = echo_text(random, 60)
-    first, again, other = (train(kind, text, seed=seed, size=4, epochs=1).model.weights for seed in (1, 1, 2))
-    assert all(np.array_equal(first[name], again[name]) for name in first)
-    assert not any(np.array_equal(first[name], other[name]) for name in first)
+    first, again, other = (trained(name, text, seed=seed, size=4, epochs=1).model.weights for seed in (1, 1, 2))
+    assert all(np.array_equal(first[part], again[part]) for part in first)
+    assert not any(np.array_equal(first[part], other[part]) for part in first if part != "start")
+
+
+@EACH_NETWORK
+def test_a_run_that_is_cut_short_goes_on_to_the_same_model(name, random, tmp_path, monkeypatch):
+    class Interrupter:
+        def step(self, epoch, share_done):
+            steps.append(epoch)
+            if epoch == 2 and share_done >= 0.5 and not checkpoint_seen:
+                raise KeyboardInterrupt
+
+        def epoch(self, epoch):
+            pass
+
+    monkeypatch.setattr(Checkpoint, "SECONDS_BETWEEN", 0)
+    text, path, steps, checkpoint_seen = echo_text(random, 60), tmp_path / "checkpoint", [], False
+    options = {"size": 4, "epochs": 3, "checkpoint": path, "observer": Interrupter()}
+    with pytest.raises(KeyboardInterrupt):
+        trained(name, text, **options)
+    with pytest.raises(InputError, match="another text or other settings"):
+        trained(name, text[1:], **options)
+    steps, checkpoint_seen = [], True
+    resumed, whole = trained(name, text, **options), trained(name, text, size=4, epochs=3)
+    assert steps.count(1) == 0 < steps.count(2) < steps.count(3)
+    assert [one.training_loss for one in resumed.history] == pytest.approx([one.training_loss for one in whole.history])
+    for part, array in whole.model.weights.items():
+        np.testing.assert_allclose(resumed.model.weights[part], array, atol=1e-5)
+    resumed.save(tmp_path / "model")
+    assert not path.exists()
+
+
+@pytest.mark.parametrize("name", ["qlm", "qlm unitary", "qlm povm", "rnn"])
+def test_a_teacher_makes_up_for_a_short_text(name, random):
+    text, dev = echo_text(random, 25), echo_text(random, 80)
+    teacher = trained("qlm", echo_text(random, 500), dev, epochs=8).model
+    alone, taught = (
+        trained(name, text, dev, epochs=8, teachers=teachers, teacher_text=20 * len(teachers))
+        for teachers in ([], [teacher])
+    )
+    assert taught.best.dev_loss < alone.best.dev_loss - 0.05
+
+
+@pytest.mark.parametrize("name", ["qlm", "lstm deep"])
+def test_targets_give_the_expected_cost_of_the_symbols(name, random):
+    vocabulary, corpus, _ = prepare(echo_text(random, 30), None, random)
+    settings = settings_for(name.split()[0], 6, **NETWORKS[name])
+    network, batch = _network(name.split()[0], vocabulary, corpus, settings, None).eval(), corpus.batch(np.arange(20))
+    batch.weights[:] = random.uniform(0.2, 2, 20)
+    certain = np.eye(len(vocabulary), dtype=np.float32)[batch.symbols[:, 1:][batch.predicted()]]
+    torch.testing.assert_close(
+        network.total_cost(replace(batch, targets=certain)), network.total_cost(batch), rtol=1e-4, atol=0
+    )
+
+
+@EACH_NETWORK
+def test_a_step_keeps_to_its_device(name, random):
+    """torch's meta device has no data, but refuses tensors of the CPU as a GPU would."""
+    vocabulary, corpus, _ = prepare(echo_text(random, 30), None, random)
+    changes = {key: value for key, value in NETWORKS[name].items() if key != "backwards"}
+    network = _network(name.split()[0], vocabulary, corpus, settings_for(name.split()[0], 6, **changes), None).to(
+        "meta"
+    )
+    network(corpus.batch(np.arange(3))).backward()
+    assert all(weight.grad.is_meta for weight in network.parameters())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+def test_products_in_place_have_autograds_gradients(dtype):
+    matrices, start = torch.randn(7, 5, 5, dtype=dtype).requires_grad_(), torch.randn(9, 3, 5, dtype=dtype)
+    steps, results = torch.randint(7, (4, 9)), []
+    for product in (Products(matrices), lambda which, vectors: vectors @ matrices[which]):
+        state = start.requires_grad_()
+        for which in steps:
+            state = product(which, state) / 2
+        results.append([state, *torch.autograd.grad(state.abs().sum(), [matrices, start])])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["lstm", "rnn", "tslm"])
+def test_a_carried_state_knows_the_sentence_before(name, random):
+    """Each sentence is one symbol, mostly that of the sentence before."""
+    symbols = np.cumsum(random.random(9000) < 0.1) % 5
+    text, dev = ([[str(symbol)] for symbol in part] for part in (symbols[:8000], symbols[8000:]))
+    training = trained(name, text, dev, carry_state=True, epochs=6, learning_rate=0.02)
+    carried, afresh = (perplexity(training.model, dev, carry_state=carry).perplexity for carry in (True, False))
+    assert carried == pytest.approx(math.exp(training.best.dev_loss), rel=0.02)
+    assert carried < 1.4 and afresh == pytest.approx(5**0.5, rel=0.1)
+
+
+def test_the_sampled_softmax_is_right_on_average():
+    counts = 1e5 / torch.arange(1, 6001)
+    head, hidden, symbols = Head(counts, 8, 1), torch.randn(50, 8), torch.randint(6000, (50,))
+    with torch.no_grad():
+        estimates = torch.stack([head.costs(hidden, symbols, 0) for _ in range(200)])
+        exact = head.eval().costs(hidden, symbols, 0)
+    assert estimates.std(0).min() > 1e-4
+    torch.testing.assert_close(estimates.mean(0), exact, rtol=0, atol=0.01)
+
+
+def test_the_unknown_symbol_is_shared_by_counts():
+    counts = {"a": 90, "b": 50, "c": 7, "d": 2, "x": 1}
+    vocabulary = choose_vocabulary(counts, ["<eps>", "!SIL", "<UNK>", "a", "b", "c", "d", "e", "#0"], limit=2)
+    assert vocabulary.symbols == ["</s>", "<UNK>", "a", "b"]
+    shares = [math.exp(-vocabulary.extra_cost(word)) for word in "cdxe"]
+    assert shares == pytest.approx(np.array([7.5, 2.5, 1.5, 0.5]) / 12)
+    assert choose_vocabulary(counts).unknown is None
+    assert choose_vocabulary(counts, "abcdex", keep_rare=True).symbols[1:] == [*"abcdex"]
+    with pytest.raises(InputError, match="case"):
+        choose_vocabulary(counts, "ABCD")
+
+
+@pytest.mark.parametrize("kind", ["qlm", "tslm"])
+def test_words_get_a_model_that_scores_any_word(kind, cli, random, tmp_path):
+    sentences = [[f"w{rank}" for rank in random.zipf(1.3, 8) % 5000] for _ in range(500)]
+    text, model = write_text(tmp_path / "text", sentences), tmp_path / "model"
+    run = cli("train", kind, text, model, "--size", 8, "--epochs", 1)
+    assert ("POVM" in run.err) == (kind == "qlm")
+    once = sum(count == 1 for count in Counter(word for sentence in sentences for word in sentence).values())
+    costs = score(load_model(model), {"new": ["w1", "never"], "all": ["w1", "<unk>"]})
+    assert costs["new"] - costs["all"] == pytest.approx(math.log(once))
+    assert len(cli("sample", model, "--count", 3).out.splitlines()) == 3
 
 
 def test_training_stops_early_and_keeps_the_best_epoch(random):
@@ -59,11 +209,14 @@ def test_a_small_network_gets_less_dropout_unless_told():
     assert dropouts == [0.15, 0.5, 0.6]
 
 
-def test_the_hand_written_gradient_equals_autograd(random):
+@pytest.mark.parametrize("has_targets", [False, True])
+def test_the_hand_written_gradient_equals_autograd(has_targets, random):
     vocabulary, corpus, _ = prepare(echo_text(random, 30), None, random)
     batch = corpus.batch(np.arange(20))
     batch.weights[:] = random.uniform(0.2, 2, 20)
-    network = DirectQlm(len(vocabulary), settings_for("qlm", size=5))
+    if has_targets:
+        batch = replace(batch, targets=random.dirichlet(np.ones(6), batch.lengths.sum()).astype(np.float32))
+    network = DirectQlm(len(vocabulary), settings_for("qlm", 6, size=5))
     torch.nn.init.normal_(network.gain, std=0.5)
     ours, expected = (
         [cost.detach(), *torch.autograd.grad(cost / 3, [*network.parameters()])]
@@ -79,7 +232,7 @@ def test_repeated_prompts_count_once_and_are_held_out_together(random):
     _, corpus, _ = prepare(text, readings(random, random.integers(40, size=(20, 40)), 1), random)
     assert corpus.weights[:300].mean() / corpus.weights[300:].mean() == pytest.approx(1 / 5, rel=0.05)
     _, corpus, held_out = prepare(text[:300], None, random)
-    assert len(held_out) == 25 and len(corpus.sentences) == 275
+    assert len(held_out) == 25 and len(corpus.members) == 275
 
 
 def test_natural_repeats_keep_their_weight(random):
@@ -102,7 +255,7 @@ def test_timits_prompts_are_found(random):
     [
         ("gru", [["a"]] * 5, {}, "choose from"),
         ("qlm", [["a"]], {}, "too few"),
-        ("qlm", [[str(word)] for word in range(999)], {}, "too many"),
+        ("qlm", [[str(word)] for word in range(999)] * 2, {"form": "direct"}, "too many"),
         ("qlm", [["a", "b"]] * 50, {"learning_rate": 1e35}, "diverged"),
         ("lstm", [["a"]] * 5, {"size": 0}, "above 0"),
     ],

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# From the TIMIT corpus, or from existing decodes, to Table 2 of Basile and Tamburini (2017).
+# From the TIMIT corpus, or from existing decodes, to Tables 1 and 2 of Basile and Tamburini (2017).
 # It builds a recipe in <work-dir> out of links to Kaldi's egs/timit/s5, and runs Kaldi's own scripts there.
 # shellcheck disable=SC1091,SC2034
 
@@ -7,7 +7,7 @@
 corpus=
 decodes=
 stage=0
-stop_stage=9
+stop_stage=7
 cmd=run.pl
 nj=$(nproc)
 nbest=10000
@@ -33,7 +33,7 @@ if [ $# -ne 1 ] || [ "${corpus:+x}${decodes:+x}" != x ]; then
 Usage: $0 [options] --corpus <timit-dir> <work-dir>
    or: $0 [options] --decodes <dir-with-data-and-exp> <work-dir>
   --stage <n>, --stop-stage <n>  # 0 data and n-gram LMs, 1 features, 2 mono, 3 tri1, 4 tri2, 5 tri3,
-                                 # 6 SGMM2 and neural systems, 7 language models, 8 rescoring, 9 the table
+                                 # 6 SGMM2 and neural systems, 7 language models, rescoring and the tables
   --nbest <n>                    # default: 10000, as in the paper
   --neural <true|false>          # false leaves out the neural acoustic models, which take hours
   --leaves <n>, --gaussians <n>  # of tri1 to tri3
@@ -68,24 +68,8 @@ elif in_stage 0 "links to the existing decodes"; then
   link_decodes
 fi
 
-if in_stage 7 "language models, of the paper's sizes"; then
-  for model in rnn:280 lstm:25 qlm:40; do
-    local/qlm_train.sh --cmd "$cmd" --num-threads "$((nj < 4 ? nj : 4))" --kind "${model%:*}" \
-      --train-opts "--size ${model#*:}" --dev data/dev data/train "exp/${model%:*}"
-  done
-fi
-
-columns=(rnn_nbest lstm_nbest qlm_nbest rnn qlm)
-if in_stage 8 rescoring; then
-  for name in "${columns[@]}"; do
-    paths=
-    [[ $name != *_nbest ]] || paths=$nbest
-    local/run_qlm.sh --cmd "$cmd" --model "exp/${name%_nbest}" --suffix "$name" --nbest "$paths" --skip-scoring true
-  done
-fi
-
-if in_stage 9 "the table"; then
-  echo "Test PER of the best path, with LM weights picked on dev (* on test: the dev decode is incomplete)."
-  cd exp/qlm_results
-  awk -F '\t' -v nbest="$nbest" -f "$here/table2.awk" "${columns[@]/%/.tsv}" | tee table2.txt
+if in_stage 7 "language models, rescoring and the tables"; then
+  python=$(dirname "$(realpath "$(command -v kaldi-qlm)")")/python
+  [ -x "$python" ] || python=python3
+  "$python" "$here/tables.py" --nbest "$nbest" . exp/qlm_results
 fi

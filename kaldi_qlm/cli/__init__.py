@@ -16,6 +16,7 @@ COMMANDS = (
     "train",
     "ppl",
     "score",
+    "sample",
     "rescore",
     "evaluate",
     "tune",

@@ -18,6 +18,7 @@ def command(
     lmwt: p.Lmwts = None,
     penalty: p.Penalties = None,
     tuned: p.Tuned = None,
+    mbr: p.Mbr = False,
     mode: p.Mode = p.ModeChoice.strict,
     ref_filter: p.RefFilter = None,
     hyp_filter: p.HypFilter = None,
@@ -30,7 +31,7 @@ def command(
     from kaldi_qlm.formats.transcripts import write_transcripts
 
     grader = p.make_grader(lang, text, folding, ref_filter, hyp_filter, mode)
-    evaluation = evaluate(grader, p.open_decode(decode, holds), *p.sweep(lmwt, penalty, tuned))
+    evaluation = evaluate(grader, p.open_decode(decode, holds), *p.sweep(lmwt, penalty, tuned), mbr=mbr)
     best = evaluation.best
     if hypotheses:
         write_transcripts(hypotheses, best.hypotheses)

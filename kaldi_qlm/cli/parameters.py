@@ -24,6 +24,11 @@ class InputChoice(StrEnum):
     nbest = "nbest"
 
 
+class DeviceChoice(StrEnum):
+    cpu = "cpu"
+    cuda = "cuda"
+
+
 Lang = Annotated[Path, Argument(metavar="LANG", help="The directory with words.txt and the first pass's LM.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model directory, an ARPA file or an rnnlm directory.")]
 Text = Annotated[str, Argument(metavar="TEXT", help="Kaldi's text (a key, then symbols), or a lhotse manifest.")]
@@ -31,8 +36,13 @@ DECODE_HELP = "A decode directory, a specifier such as ark:lat.1.gz, or an N-bes
 Source = Annotated[str, Argument(metavar="DECODE", help=DECODE_HELP)]
 
 NoKeys = Annotated[bool, Option("--no-keys", help="The lines of the text have no keys.")]
+Seed = Annotated[int, Option(min=0, max=2**32, help="Fixes all random choices.")]
+CarryState = Annotated[
+    bool, Option("--carry-state", help="lstm, rnn, tslm: start each sentence where the last one ended.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Jobs = Annotated[int | None, Option(min=1, help="Workers. [default: one for each core]")]
+Device = Annotated[DeviceChoice, Option(help="Where the model does its arithmetic.")]
 Input = Annotated[InputChoice | None, Option("--input", help="What an archive holds, where its keys leave doubt.")]
 
 Also = Annotated[list[Path] | None, Option("--also", metavar="MODEL", help="A further model; may be repeated.")]
@@ -47,6 +57,7 @@ Map = Annotated[Path | None, Option("--map", metavar="FILE", help="Fold symbols,
 RefFilter = Annotated[str | None, Option(metavar="COMMAND", help="Filter the references, as local/wer_ref_filter.")]
 HypFilter = Annotated[str | None, Option(metavar="COMMAND", help="Filter the hypotheses, as local/wer_hyp_filter.")]
 Mode = Annotated[ModeChoice, Option(help="If the decode lacks utterances: refuse, score those present, or count all.")]
+Mbr = Annotated[bool, Option("--mbr", help="Take the words with the fewest expected errors, not the best path.")]
 Lmwts = Annotated[str | None, Option("--lmwt", metavar="L", help="LM weights: 9, 7:17 or 8,9.5,11. [default: 1:20]")]
 Penalties = Annotated[
     str | None, Option("--penalty", metavar="P", help="Insertion penalties, as in 0,0.5,1. [default: 0]")

@@ -34,6 +34,7 @@ def command(
         bool, Option("--keep-going", help="Pass lattices that cannot be rescored through unchanged, and list them.")
     ] = False,
     jobs: p.Jobs = None,
+    device: p.Device = p.DeviceChoice.cpu,
     job: Annotated[int | None, Option(min=1, metavar="N", help="Rescore only lat.N.gz, as one job of a queue.")] = None,
 ) -> None:
     """Rescore lattices or N-best lists with a new language model."""
@@ -44,7 +45,7 @@ def command(
     models: list[Path] = [model, *(also or [])]
     weighting = Weighting.read(tuned, models) if tuned else Weighting.even(len(models))
     weighting = weighting.overridden(weights=tuple(weight) if weight else None, lmwt=lmwt, penalty=penalty)
-    options = Options(nbest, beam, lattice_beam, old_lm, phi, trust_old_lm, jobs, fork=True)
+    options = Options(nbest, beam, lattice_beam, old_lm, phi, trust_old_lm, jobs, fork=True, device=device)
     rescorer = Rescorer(lang, models, weighting, options)
     with progress_bar("rescoring") as update:
         report = rescore_decode(

@@ -4,13 +4,15 @@ from kaldi_qlm.cli import parameters as p
 from kaldi_qlm.errors import located
 
 
-def command(model: p.Model, text: p.Text, no_keys: p.NoKeys = False, jobs: p.Jobs = None) -> None:
+def command(
+    model: p.Model, text: p.Text, no_keys: p.NoKeys = False, jobs: p.Jobs = None, device: p.Device = p.DeviceChoice.cpu
+) -> None:
     """Print each sentence's key and its cost: -ln P, with the end of sentence."""
     from kaldi_qlm.corpora.manifests import read_text
     from kaldi_qlm.models.loading import load_model
     from kaldi_qlm.models.scoring import score
 
-    loaded = load_model(model)
+    loaded = load_model(model, device)
     sentences = read_text(text, not no_keys, loaded.vocabulary)
     with located(text):
         costs = score(loaded, sentences, jobs)

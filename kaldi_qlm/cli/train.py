@@ -1,64 +1,114 @@
 import math
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from kaldi_qlm.cli import parameters as p
 from kaldi_qlm.cli.output import note, progress_bar
-from kaldi_qlm.training.settings import DEFAULTS, settings_for
+from kaldi_qlm.errors import InputError
+from kaldi_qlm.training.settings import FORMS, KINDS, settings_for
 
 if TYPE_CHECKING:
     from kaldi_qlm.training.loop import Epoch
 
 
-class Device(StrEnum):
-    cpu = "cpu"
-    cuda = "cuda"
-
-
-def _defaults(setting: str) -> str:
-    return "[default: " + ", ".join(f"{kind} {getattr(values, setting):g}" for kind, values in DEFAULTS.items()) + "]"
-
-
 def command(
-    kind: Annotated[str, Argument(metavar="KIND", help=", ".join(DEFAULTS))],
+    kind: Annotated[str, Argument(metavar="KIND", help=", ".join([*KINDS, "ngram"]))],
     text: p.Text,
-    model: Annotated[Path, Argument(metavar="MODEL", help="The directory to save the model in.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="The directory to save it in; for ngram, the ARPA file.")],
     dev: Annotated[
         str | None, Option(metavar="TEXT", help="Stop early by this text. [default: some of TEXT, held out]")
     ] = None,
-    seed: Annotated[int, Option(min=0, max=2**32)] = 0,
+    seed: p.Seed = 0,
     no_keys: p.NoKeys = False,
-    size: Annotated[int | None, Option(help=f"The QLM's D, or the hidden layer. {_defaults('size')}")] = None,
-    epochs: Annotated[int | None, Option(help=f"At most this many. {_defaults('epochs')}")] = None,
-    patience: Annotated[int | None, Option(help=f"Epochs to wait for a gain. {_defaults('patience')}")] = None,
-    batch_size: Annotated[int | None, Option(help=f"Sentences in a step. {_defaults('batch_size')}")] = None,
-    learning_rate: Annotated[float | None, Option(help=_defaults("learning_rate"))] = None,
-    dropout: Annotated[float | None, Option(help=_defaults("dropout"))] = None,
-    device: Annotated[Device | None, Option(help="[default: cuda if there is one]")] = None,
+    words: Annotated[Path | None, Option(metavar="FILE", help="The words.txt that the model must serve.")] = None,
+    max_words: Annotated[int | None, Option(min=1, help="Keep this many words; <unk> stands for the rest.")] = None,
+    backwards: Annotated[bool, Option("--backwards", help="Read sentences from right to left.")] = False,
+    teacher: Annotated[list[Path] | None, Option(metavar="MODEL", help="Learn from this too; may be repeated.")] = None,
+    teacher_text: Annotated[int | None, Option(min=1, help="The teacher's sentences for each of TEXT's.")] = None,
+    size: Annotated[int | None, Option(help="The QLM's D, or the hidden layer.")] = None,
+    epochs: Annotated[int | None, Option(help="At most this many.")] = None,
+    patience: Annotated[int | None, Option(help="Epochs to wait for a gain.")] = None,
+    batch_size: Annotated[int | None, Option(help="Sentences in a step.")] = None,
+    learning_rate: Annotated[float | None, Option(help="The optimiser's step.")] = None,
+    dropout: Annotated[float | None, Option(help="The share of values that training drops.")] = None,
+    layers: Annotated[int | None, Option(help="lstm, rnn, tslm: how many layers.")] = None,
+    softmaxes: Annotated[int | None, Option(help="lstm, rnn, tslm: mix this many softmaxes.")] = None,
+    carry_state: p.CarryState = False,
+    form: Annotated[str | None, Option(help=f"qlm: {', '.join(FORMS)}. [default: direct; for words, povm]")] = None,
+    code_size: Annotated[int | None, Option(help="qlm: the paper's p, for unitary, paper and povm.")] = None,
+    codes: Annotated[Path | None, Option(metavar="FILE", help="qlm: real codes, as GloVe or word2vec vectors.")] = None,
+    order: Annotated[int | None, Option(help="ngram: the longest n-gram. [default: 3]")] = None,
+    smoothing: Annotated[
+        str | None, Option(help="ngram: kneser-ney, witten-bell or good-turing. [default: kneser-ney]")
+    ] = None,
+    device: Annotated[p.DeviceChoice | None, Option(help="[default: cuda if there is one]")] = None,
 ) -> None:
     """Train a language model on a text."""
-    from kaldi_qlm.corpora.manifests import read_text
+    from kaldi_qlm.corpora.manifests import stream_text
     from kaldi_qlm.formats.atomic import check_directory
+    from kaldi_qlm.formats.symbols import read_symbols
 
-    changes: dict = {"size": size, "epochs": epochs, "patience": patience, "batch_size": batch_size}
-    changes |= {"learning_rate": learning_rate, "dropout": dropout}
+    changes = _given(size=size, epochs=epochs, patience=patience, batch_size=batch_size, learning_rate=learning_rate)
+    changes |= _given(dropout=dropout, layers=layers, softmaxes=softmaxes, teacher_text=teacher_text)
+    changes |= _given(form=form or ("unitary" if codes else None), code_size=code_size, carry_state=carry_state or None)
+    for_networks = changes | _given(backwards=backwards or None, teacher=teacher)
+    for_ngrams = _given(order=order, smoothing=smoothing)
     # Mistakes should show before torch loads, and long before there is a model to lose.
+    for name in for_networks if kind == "ngram" else for_ngrams:
+        raise InputError(f"--{name.replace('_', '-')} is no option of {kind}")
+    lexicon = _given(words=words and read_symbols(words).labels, max_words=max_words)
+    sentences, dev_sentences = stream_text(text, not no_keys), [*stream_text(dev, not no_keys)] if dev else None
+    if kind == "ngram":
+        _train_ngram(sentences, dev_sentences, model, lexicon | for_ngrams)
+        return
     settings_for(kind, **changes)
     check_directory(model)
-    sentences = [*read_text(text, not no_keys).values()]
-    dev_sentences = [*read_text(dev, not no_keys).values()] if dev else None
 
-    from kaldi_qlm.training.train import train
+    from kaldi_qlm.models.loading import load_model
+    from kaldi_qlm.training.train import default_device, train
 
+    place, checkpoint = device or default_device(), model / "checkpoint.safetensors"
+    options = lexicon | _given(backwards=backwards, checkpoint=checkpoint, codes=codes and _read_codes(codes))
+    options["teachers"] = [load_model(path, place) for path in teacher or ()]
+    if checkpoint.exists():
+        note(f"Taking up the unfinished run in {checkpoint}.")
     with progress_bar("preparing", total=1) as update:
-        training = train(kind, sentences, dev_sentences, seed, device, _Display(update), **changes)
+        training = train(kind, sentences, dev_sentences, seed, place, _Display(update), **options, **changes)
     training.save(model)
+    if training.settings.form == "povm" and not form:
+        note(f"{len(training.model.vocabulary) - 1} symbols are too many for a table of blocks: this is the POVM QLM.")
     best, judge = training.best, "dev" if dev else "held-out"
     print(f"{model}: {kind} from epoch {best.number}, {judge} perplexity {math.exp(best.dev_loss):.2f}")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _read_codes(path: Path) -> dict:
+    raise NotImplementedError
+
+
+def _train_ngram(sentences: Any, dev_sentences: list[list[str]] | None, path: Path, options: dict[str, Any]) -> None:
+    from kaldi_qlm.training.ngram import train_ngram
+
+    if path.is_dir():
+        raise InputError(f"{path}: this is a directory, and an n-gram model is one ARPA file; name the file")
+    estimate = train_ngram(sentences, **options)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    estimate.save(path)
+    summary = (
+        f"{path}: ngram of order {len(estimate.orders)}, {sum(len(one.symbol) for one in estimate.orders)} entries"
+    )
+    if dev_sentences:
+        from kaldi_qlm.models.loading import load_model
+        from kaldi_qlm.models.perplexity import perplexity
+
+        summary += f", dev perplexity {perplexity(load_model(path), dev_sentences).perplexity:.2f}"
+    print(summary)
 
 
 class _Display:

@@ -29,6 +29,7 @@ def command(
     trust_old_lm: p.TrustOldLm = False,
     holds: p.Input = None,
     jobs: p.Jobs = None,
+    device: p.Device = p.DeviceChoice.cpu,
 ) -> None:
     """Find the model weights, LM weight and insertion penalty on a dev set."""
     from kaldi_qlm.rescoring.rescorer import Rescorer
@@ -36,7 +37,7 @@ def command(
     from kaldi_qlm.rescoring.weighting import Weighting
 
     models, grader = [model, *(also or [])], p.make_grader(lang, text, folding, ref_filter, hyp_filter, mode)
-    options = Options(nbest, beam, None, old_lm, phi, trust_old_lm, jobs, fork=True)
+    options = Options(nbest, beam, None, old_lm, phi, trust_old_lm, jobs, fork=True, device=device)
     rescorer = Rescorer(lang, models, Weighting.even(len(models)), options)
     tuning = tune(rescorer, grader, p.open_decode(decode, holds))
     tuning.weighting.write(output, models, error_rate=tuning.after.error_rate)

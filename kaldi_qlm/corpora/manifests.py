@@ -1,21 +1,30 @@
 """Text from lhotse's supervision and cut manifests."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.streams import Location, split_fields
-from kaldi_qlm.formats.transcripts import Transcripts, read_transcripts, unbracketed
+from kaldi_qlm.formats.transcripts import Transcripts, stream_transcripts, unbracketed
 
 _MANIFEST_SUFFIXES = (".jsonl", ".json", ".yaml", ".yml")
 
 
 def read_text(location: Location, keys: bool = True, known: Container[str] = ()) -> Transcripts:
     """A manifest if its name says so, and otherwise what `read_transcripts` reads."""
+    return dict(_entries(location, keys, known))
+
+
+def stream_text(location: Location, keys: bool = True) -> Iterator[list[str]]:
+    """The same sentences without their keys, one at a time."""
+    return (symbols for _, symbols in _entries(location, keys, ()))
+
+
+def _entries(location: Location, keys: bool, known: Container[str]) -> Iterable[tuple[str, list[str]]]:
     if str(location).removesuffix(".gz").endswith(_MANIFEST_SUFFIXES):
-        return read_manifest(Path(location))
-    return read_transcripts(location, keys, known)
+        return read_manifest(Path(location)).items()
+    return stream_transcripts(location, keys, known)
 
 
 def read_manifest(path: Path) -> Transcripts:

@@ -23,6 +23,7 @@ class Contender:
     source: Location | Decode
     lmwts: Sequence[float] = LMWTS
     penalties: Sequence[float] = (0.0,)
+    mbr: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,9 @@ def _sweep(grader: Grader, oracle: Oracle, decode: Decode, contender: Contender)
         if entry.key in grader.references:
             fewest_errors[entry.key] = oracle.errors(entry.lattice, grader.references[entry.key])
 
-    return evaluate(grader, decode, sorted({*contender.lmwts, *LMWTS}), contender.penalties, visit), fewest_errors
+    # MBR is too slow to draw a whole curve unasked.
+    lmwts = sorted({*contender.lmwts, *(() if contender.mbr else LMWTS)})
+    return evaluate(grader, decode, lmwts, contender.penalties, visit, contender.mbr), fewest_errors
 
 
 def _restricted(result: Result, references: Transcripts) -> Result:

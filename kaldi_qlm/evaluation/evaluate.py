@@ -1,20 +1,21 @@
 """Error rates of a decode over a range of LM weights."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from kaldi_qlm.batching import batches
-from kaldi_qlm.errors import InputError
+from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.evaluation.counts import Counts
 from kaldi_qlm.evaluation.grader import Grader, Labels, best_labels
 from kaldi_qlm.formats.decodes import Decode, Entry
 from kaldi_qlm.formats.streams import Location
 from kaldi_qlm.formats.transcripts import Transcripts
 from kaldi_qlm.lattice.core import side_by_side
+from kaldi_qlm.lattice.mbr import least_risk
 
 LMWTS = range(1, 21)
 PICKED_HERE = "The best LMWT was picked on the set being scored. For a test set, pick it on dev and pass --lmwt."
@@ -67,21 +68,36 @@ def evaluate(
     lmwts: Iterable[float] = LMWTS,
     penalties: Sequence[float] = (0.0,),
     visit: Callable[[Entry], None] = lambda entry: None,
+    mbr: bool = False,
 ) -> Evaluation:
-    """`visit` sees each ordered lattice as it streams past."""
+    """`visit` sees each ordered lattice as it streams past. With `mbr`, the hypothesis is not the best path's,
+    but that with the fewest expected errors, as the grader's map folds them."""
     decode = Decode.of(source)
     best: dict[tuple[float, float], dict[str, Labels]] = {setting: {} for setting in product(lmwts, penalties)}
     if not best or not all(0 < lmwt < np.inf and np.isfinite(penalty) for lmwt, penalty in best):
         raise InputError("LM weights must be above 0, and penalties finite")
     for batch in batches(grader.usable(decode.entries()), lambda entry: entry.lattice.num_arcs, _BATCH_ARCS):
-        whole, starts = side_by_side([entry.lattice for entry in batch])
+        decide = _least_risks(batch, grader) if mbr else _best_paths(batch)
         for setting, hypotheses in best.items():
-            hypotheses.update(
-                zip((e.key for e in batch), best_labels(whole, starts, whole.costs(*setting)), strict=True)
-            )
+            hypotheses.update(zip((entry.key for entry in batch), decide(*setting), strict=True))
         for entry in batch:
             visit(entry)
     found = next(iter(best.values())).keys()
     keys = grader.keys_to_score(decode, found)
     results = [Result(*setting, *grader.grade(keys, hypotheses)) for setting, hypotheses in best.items()]
     return Evaluation(results, len(grader.references.keys() - found), len(found - grader.references.keys()))
+
+
+def _best_paths(entries: list[Entry]) -> Callable[[float, float], list[Labels]]:
+    whole, starts = side_by_side([entry.lattice for entry in entries])
+    return lambda lmwt, penalty: best_labels(whole, starts, whole.costs(lmwt, penalty))
+
+
+def _least_risks(entries: list[Entry], grader: Grader) -> Callable[[float, float], list[Labels]]:
+    folded = [replace(entry.lattice, label=grader.folded(entry.lattice.label)) for entry in entries]
+
+    def decide(index: int, lmwt: float, penalty: float) -> Labels:
+        with located(entries[index].place):
+            return least_risk(folded[index], entries[index].lattice.costs(lmwt, penalty)).tobytes()
+
+    return lambda lmwt, penalty: [decide(index, lmwt, penalty) for index in range(len(entries))]

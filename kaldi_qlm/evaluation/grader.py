@@ -1,6 +1,7 @@
 """Holding hypotheses against the references, by the rules of `compute-wer`."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import Literal
 
@@ -50,6 +51,18 @@ class Grader:
                     continue
                 self.words.spell(set(lattice.label[lattice.label > EPSILON].tolist()))
             yield entry._replace(lattice=lattice)
+
+    def folded(self, labels: np.ndarray) -> np.ndarray:
+        """One label for all that the map makes the same symbol, and an epsilon for those that it deletes."""
+        return np.where(labels > EPSILON, self._representatives[labels], labels)
+
+    @cached_property
+    def _representatives(self) -> np.ndarray:
+        table = np.zeros(max(self.words.symbols) + 1, np.int32)
+        first: dict[str | None, int] = {None: EPSILON}
+        for label, symbol in self.words.symbols.items():
+            table[label] = first.setdefault(self.normaliser.folding.get(symbol, symbol), label)
+        return table
 
     def keys_to_score(self, decode: Decode, found: Collection[str]) -> list[str]:
         """Which references count, given the keys that the decode has."""

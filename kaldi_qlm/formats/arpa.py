@@ -1,9 +1,14 @@
 """ARPA files, as SRILM, IRSTLM and KenLM write them."""
 
 import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from kaldi_qlm.errors import InputError
-from kaldi_qlm.formats.streams import Location, read_fields
+from kaldi_qlm.formats.streams import Location, open_output, read_fields
+
+_LINES_AT_ONCE = 50_000
 
 # For each order, each n-gram's log10 probability and log10 back-off weight.
 Ngrams = list[dict[tuple[str, ...], tuple[float, float]]]
@@ -37,3 +42,19 @@ def read_arpa(location: Location) -> Ngrams:
     if not ended or not ngrams:
         raise InputError(f"{location}: the file is cut off: it has no \\end\\ line behind its n-grams")
     return ngrams
+
+
+def write_arpa(
+    location: Location, counts: Sequence[int], sections: Iterable[tuple[Sequence[str], np.ndarray, np.ndarray]]
+) -> None:
+    """A section is an order's n-grams, their probabilities and their back-off weights, not as logarithms."""
+    with open_output(location) as stream:
+        stream.write("".join(["\\data\\\n", *(f"ngram {n}={count}\n" for n, count in enumerate(counts, 1))]).encode())
+        for order, (names, *columns) in enumerate(sections, 1):
+            stream.write(f"\n\\{order}-grams:\n".encode())
+            weights = np.log10(np.maximum(columns, 1e-99))
+            for at in range(0, len(names), _LINES_AT_ONCE):
+                rows = zip(names[at : at + _LINES_AT_ONCE], *weights[:, at : at + _LINES_AT_ONCE].tolist(), strict=True)
+                lines = [f"{p:.6f}\t{name}\t{back:.6f}\n" if back else f"{p:.6f}\t{name}\n" for name, p, back in rows]
+                stream.write("".join(lines).encode())
+        stream.write(b"\n\\end\\\n")

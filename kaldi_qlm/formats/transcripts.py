@@ -1,7 +1,8 @@
 """Kaldi's `text`: on each line a key, then symbols."""
 
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from itertools import chain, islice
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.specifiers import parse_specifier
@@ -12,6 +13,7 @@ Transcripts = dict[str, list[str]]
 _Lines = list[tuple[int, list[str]]]
 # In a text this long, first words that never recur are keys, whatever they look like.
 _LINES_THAT_MUST_REPEAT = 50
+_LINES_TO_JUDGE_BY = 20_000
 
 
 def read_transcripts(location: Location, keys: bool = True, known: Container[str] = ()) -> Transcripts:
@@ -20,22 +22,29 @@ def read_transcripts(location: Location, keys: bool = True, known: Container[str
     Without `keys`, a line is all symbols and its number is its key. A file of the other kind is refused;
     `known` symbols, such as a model's vocabulary, help to tell even in a single line.
     """
-    lines = list(read_fields(parse_specifier(location).archive or location))
-    if not lines:
+    return dict(stream_transcripts(location, keys, known))
+
+
+def stream_transcripts(
+    location: Location, keys: bool = True, known: Container[str] = ()
+) -> Iterator[tuple[str, list[str]]]:
+    """The same, a line at a time. Only the keys stay in memory."""
+    lines = read_fields(parse_specifier(location).archive or location)
+    if not (first_lines := list(islice(lines, _LINES_TO_JUDGE_BY))):
         raise InputError(f"{location}: there is no text in it")
-    if not keys:
-        _refuse_keys(location, lines, known)
-        return {str(number): unbracketed(fields) for number, fields in lines}
-    _refuse_plain_lines(location, lines, known)
-    transcripts: Transcripts = {}
-    for number, (key, *symbols) in lines:
-        if key in transcripts:
+    (_refuse_plain_lines if keys else _refuse_keys)(location, first_lines, known)
+    seen = set()
+    for number, fields in chain(first_lines, lines):
+        if not keys:
+            yield str(number), unbracketed(fields)
+            continue
+        if fields[0] in seen:
             raise InputError(
-                f"{location}: line {number}: the key '{key}' comes a second time; "
+                f"{location}: line {number}: the key '{fields[0]}' comes a second time; "
                 "remove one, or pass --no-keys if the lines have no keys"
             )
-        transcripts[key] = unbracketed(symbols)
-    return transcripts
+        seen.add(fields[0])
+        yield fields[0], unbracketed(fields[1:])
 
 
 def write_transcripts(location: Location, transcripts: Mapping[str, Sequence[str]]) -> None:

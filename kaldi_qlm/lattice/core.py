@@ -137,3 +137,20 @@ def union(lattices: Sequence[Lattice]) -> Lattice:
     whole, first_states = side_by_side([fan, *entered])
     whole.target[: len(entered)] = first_states[1:] + [lattice.start for lattice in entered]
     return whole
+
+
+def reverse(lattice: Lattice) -> Lattice:
+    """The paths of an ordered lattice, backwards, as an ordered lattice.
+
+    Final weights become epsilon arcs out of the new start, and the old start gets a free final weight. Each
+    arc keeps its transition-ids as they are, so that a second reversal restores the alignment.
+    """
+    last = lattice.num_states
+    arcs = np.argsort(-lattice.target, kind="stable")
+    turned = replace(lattice, label=np.maximum(lattice.label, EPSILON)).rewired(
+        arcs, last - lattice.target[arcs], last - lattice.source[arcs], last + 1
+    )
+    end = {"source": last, "target": last + 1, "label": END, "graph": 0, "acoustic": 0, "lm": 0}
+    end |= {"alignment_start": 0, "alignment_length": 0}
+    longer = {name: np.insert(getattr(turned, name), len(arcs), value, axis=0) for name, value in end.items()}
+    return replace(turned, **longer)

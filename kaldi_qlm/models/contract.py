@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from kaldi_qlm.models.devices import Device
 from kaldi_qlm.models.vocabulary import Vocabulary
 from kaldi_qlm.ragged import Ragged
 
@@ -20,6 +21,10 @@ class LanguageModel(ABC):
     vocabulary: Vocabulary
     # Whether symbols far back still sway the costs much. If not, the lattice search can merge more.
     has_long_memory = True
+    # Whether it reads a sentence from the last symbol to the first.
+    reads_backwards = False
+    # Whether it has no end of sentence, as the paper's QLM. BOUNDARY then costs nothing.
+    is_endless = False
 
     @abstractmethod
     def start(self) -> np.ndarray:
@@ -32,6 +37,14 @@ class LanguageModel(ABC):
     @abstractmethod
     def advance(self, states: np.ndarray, rows: np.ndarray, symbols: np.ndarray) -> np.ndarray:
         """The states of the histories one symbol longer. BOUNDARY is never asked for."""
+
+    def next_costs(self, states: np.ndarray) -> np.ndarray:
+        """The costs of all symbols behind each state, a row for each."""
+        rows, symbols = np.divmod(np.arange(len(states) * len(self.vocabulary)), len(self.vocabulary))
+        return self.costs(states, rows, symbols).reshape(len(states), -1)
+
+    def move_to(self, device: Device) -> None:  # noqa: B027
+        """Do the arithmetic there from now on. A model that gains nothing by it stays on the CPU."""
 
 
 class LinearModel(LanguageModel):

@@ -13,13 +13,20 @@ from kaldi_qlm.formats.vectors import decode_float
 from kaldi_qlm.models.backoff import BackoffModel
 from kaldi_qlm.models.const_arpa import ConstArpa
 from kaldi_qlm.models.contract import LanguageModel
+from kaldi_qlm.models.devices import CPU, device_named
 from kaldi_qlm.models.mikolov import MikolovRnn
 from kaldi_qlm.models.store import DESCRIPTION, load_trained
 
 
-def load_model(location: str | Path) -> LanguageModel:
+def load_model(location: str | Path, device: str = "cpu") -> LanguageModel:
     """One of our model directories, an ARPA file, or a model of Mikolov's rnnlm: its directory or its file."""
-    path = Path(location)
+    place, model = device_named(device), _load(Path(location))
+    if place is not CPU:
+        model.move_to(place)
+    return model
+
+
+def _load(path: Path) -> LanguageModel:
     if not path.exists():
         raise InputError(f"{path}: there is no such model; make one with `kaldi-qlm train`")
     if not path.is_dir():

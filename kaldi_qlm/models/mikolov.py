@@ -10,8 +10,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from kaldi_qlm.formats.rnnlm import RnnlmFile
+from kaldi_qlm.models.blocks import blocks_by, softmax_costs
 from kaldi_qlm.models.contract import LanguageModel
-from kaldi_qlm.models.recurrent import TanhLayer, row_blocks, softmax_costs
+from kaldi_qlm.models.devices import CPU, Device
 from kaldi_qlm.models.vocabulary import BOUNDARY, Vocabulary
 
 _UNKNOWN = "<RNN_UNK>"
@@ -41,24 +42,33 @@ class MikolovRnn(LanguageModel):
         )
         self._file, self._hidden, size = file, len(file.hidden), len(file.words)
         self._class_starts = np.searchsorted(file.classes, np.arange(len(file.output) - size + 1))
-        recurrent, bias = _on_tanh_units(file.hidden[:, size:])
-        self._layer = TanhLayer((file.hidden[:, :size] + bias).T / 2, recurrent.T / 2)
-        self._compression, self._compression_bias = _on_tanh_units(file.compression)
-        self._output, self._output_bias = _on_tanh_units(file.output)
+        self.move_to(CPU)
         # The tool multiplies these in 32 bits, and the rest of the hash in 64.
         self._hash_factors = np.zeros((file.direct_order, max(file.direct_order - 1, 0)), np.uint64)
         for order in range(file.direct_order):
             for back in range(1, order + 1):
                 self._hash_factors[order, back - 1] = _PRIMES[(order * _PRIMES[back] + back) % 2**32 % len(_PRIMES)]
 
+    def move_to(self, device: Device) -> None:
+        def placed(*arrays: np.ndarray) -> list:
+            return [device.put(np.ascontiguousarray(array, np.float32)) for array in arrays]
+
+        file, size, self._device = self._file, len(self.vocabulary), device
+        recurrent, bias = _on_tanh_units(file.hidden[:, size:])
+        self._from_symbol, self._from_hidden = placed((file.hidden[:, :size] + bias).T / 2, recurrent.T / 2)
+        self._compression, self._compression_bias = placed(*_on_tanh_units(file.compression))
+        self._output, self._output_bias = placed(*_on_tanh_units(file.output))
+
     def start(self) -> np.ndarray:
         reset = np.hstack([np.ones((1, self._hidden)), np.full((1, self._hash_factors.shape[1]), BOUNDARY)])
         return self.advance(reset.astype(np.float32), np.array([0]), np.array([BOUNDARY]))
 
     def advance(self, states: np.ndarray, rows: np.ndarray, symbols: np.ndarray) -> np.ndarray:
-        advanced = np.empty((len(rows), states.shape[1]), np.float32)
-        for items, hidden in self._layer.blocks(states, rows, symbols):
-            advanced[items, : self._hidden] = hidden
+        advanced, device = np.empty((len(rows), states.shape[1]), np.float32), self._device
+        for items, distinct, which in blocks_by(rows, device.block_rows(self._hidden)):
+            hidden = device.take(device.put(states[distinct, : self._hidden]) @ self._from_hidden, which)
+            hidden += device.take(self._from_symbol, symbols[items])
+            advanced[items, : self._hidden] = device.get(device.xp.tanh(hidden, out=hidden))
         if states.shape[1] > self._hidden:
             advanced[:, self._hidden :] = np.column_stack([symbols, states[rows, self._hidden : -1]])
         return advanced
@@ -79,15 +89,15 @@ class MikolovRnn(LanguageModel):
     def _softmax(
         self, states: np.ndarray, rows: np.ndarray, choices: np.ndarray, units: slice, group: int | None
     ) -> np.ndarray:
-        costs = np.empty(len(rows), np.float32)
-        for items, distinct, which in row_blocks(rows):
-            layer = states[distinct, : self._hidden].T
+        costs, device = np.empty(len(rows), np.float32), self._device
+        for items, distinct, which in blocks_by(rows, device.block_rows(len(self._output[units]))):
+            layer = device.put(states[distinct, : self._hidden]).T
             if len(self._compression):
-                layer = np.tanh((self._compression @ layer + self._compression_bias) / 2)
+                layer = device.xp.tanh((self._compression @ layer + self._compression_bias) / 2)
             logits = self._output[units] @ layer + self._output_bias[units]
             if self._file.direct_order:
-                logits += self._direct(states[distinct, self._hidden :], len(logits), group)
-            costs[items] = softmax_costs(logits.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT), choices[items], which)
+                logits += device.put(self._direct(states[distinct, self._hidden :], len(logits), group))
+            costs[items] = softmax_costs(device, logits.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT), choices[items], which)
         return costs
 
     def _direct(self, histories: np.ndarray, num_units: int, group: int | None) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 
 from kaldi_qlm.models.complex_products import multiply, squared_norms
 from kaldi_qlm.models.contract import LinearModel
+from kaldi_qlm.models.devices import CPU, Device
 from kaldi_qlm.models.vocabulary import BOUNDARY, Vocabulary
 from kaldi_qlm.models.weights import check_shapes
 
@@ -28,7 +29,11 @@ class Qlm(LinearModel):
         self.dimension = sizes["D"]
         self.blocks = weights["blocks"].view(np.complex64)[..., 0]
         self.start_vectors = weights["start"].view(np.complex64)[..., 0]
-        self._table = self.blocks.reshape(-1, self.dimension, self.dimension)
+        self.is_endless = bool((self.blocks[:, BOUNDARY] == np.eye(self.dimension)).all())
+        self.move_to(CPU)
+
+    def move_to(self, device: Device) -> None:
+        self._device, self._table = device, device.put(self.blocks.reshape(-1, self.dimension, self.dimension))
 
     def start(self) -> np.ndarray:
         return np.append(np.complex64(BOUNDARY), self.start_vectors / np.linalg.norm(self.start_vectors))[None]
@@ -61,7 +66,13 @@ class Qlm(LinearModel):
 
     def _apply(self, states: np.ndarray, rows: np.ndarray, symbols: np.ndarray) -> np.ndarray:
         previous = states[rows, 0].real.astype(np.int64)
-        return multiply(self._table, previous * len(self.vocabulary) + symbols, self._vectors(states), rows)
+        pairs, vectors, device = previous * len(self.vocabulary) + symbols, self._vectors(states), self._device
+        if device is CPU:
+            return multiply(self._table, pairs, vectors, rows)
+        products = np.empty((len(rows), *vectors.shape[1:]), np.complex64)
+        for part in device.slices(len(rows), 2 * self.dimension**2):
+            products[part] = device.get(device.put(vectors[rows[part]]) @ device.take(self._table, pairs[part]))
+        return products
 
     def _vectors(self, states: np.ndarray) -> np.ndarray:
         return states[:, 1:].reshape(len(states), *self.start_vectors.shape)

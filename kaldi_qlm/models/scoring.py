@@ -35,6 +35,8 @@ def sentence_costs(model: Model, sentences: Ragged) -> np.ndarray:
     """The same for rows of the vocabulary's numbers."""
     if isinstance(model, SentenceScorer):
         return np.asarray(model.sentence_costs(sentences), np.float64)
+    if model.reads_backwards:
+        sentences = sentences.reversed()
     tree = PrefixTree.of(sentences.values, sentences.offsets[:-1], sentences.lengths)
     if isinstance(model, LinearModel):
         return costs_from_both_ends(model, sentences, tree)

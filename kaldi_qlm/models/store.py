@@ -3,21 +3,33 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.formats.atomic import atomic_directory
+from kaldi_qlm.models.povm import PovmQlm
 from kaldi_qlm.models.qlm import Qlm
-from kaldi_qlm.models.recurrent import ElmanRnn, Lstm
+from kaldi_qlm.models.recurrent import ElmanRnn, Lstm, RecurrentModel, Tslm
 from kaldi_qlm.models.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
-TrainedModel = Qlm | ElmanRnn
-KINDS: dict[str, type[TrainedModel]] = {kind.kind: kind for kind in (Qlm, Lstm, ElmanRnn)}
+TrainedLanguageModel = Qlm | PovmQlm | RecurrentModel
+TrainedModel = TrainedLanguageModel
+KINDS: dict[str, Any] = {kind.kind: kind for kind in (Qlm, PovmQlm, Lstm, ElmanRnn, Tslm)}
+# What format 1 did not say.
+_FORMAT_1 = {"reads_backwards": False, "unknown_costs": {}, "unknown_cost": 0.0}
+
+
+def build_model(kind: str, vocabulary: Vocabulary, weights: Mapping[str, np.ndarray], backwards: bool = False) -> Any:
+    model = KINDS[kind](vocabulary, weights)
+    model.reads_backwards = backwards
+    return model
 
 
 def save_model(
@@ -30,8 +42,11 @@ def save_model(
     description = {
         "format_version": FORMAT_VERSION,
         "kind": model.kind,
+        "reads_backwards": model.reads_backwards,
         "symbols": model.vocabulary.symbols[1:],
         "unknown": model.vocabulary.unknown,
+        "unknown_costs": model.vocabulary.unknown_costs,
+        "unknown_cost": model.vocabulary.unknown_cost,
         "training": training,
     }
     files = {
@@ -53,8 +68,13 @@ def load_trained(directory: Path) -> TrainedModel:
                 raise InputError(
                     f"this is a '{description['kind']}' model of format {version}; upgrade kaldi-qlm to read it"
                 )
-            vocabulary = Vocabulary(description["symbols"], description["unknown"])
+            if version == 1:
+                description |= _FORMAT_1
+            vocabulary = Vocabulary(
+                *(description[name] for name in ("symbols", "unknown", "unknown_costs", "unknown_cost"))
+            )
+            backwards = description["reads_backwards"]
             weights = load_file(directory / WEIGHTS)
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, SafetensorError) as error:
             raise InputError(f"the model is damaged ({error!r}); copy or train it again") from None
-        return KINDS[description["kind"]](vocabulary, weights)
+        return build_model(description["kind"], vocabulary, weights, backwards)

@@ -1,12 +1,15 @@
 """The symbols that a model knows, and the numbers that it knows them by."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+import re
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from kaldi_qlm.errors import InputError
 
 # One symbol stands both before and behind every sentence.
 BOUNDARY = 0
 BOUNDARY_SYMBOL = "</s>"
+UNKNOWN = "<unk>"
 
 
 class Vocabulary:
@@ -28,8 +31,8 @@ class Vocabulary:
         if len(self.numbers) != len(self.symbols):
             raise InputError(f"a vocabulary lists each symbol once, and not {BOUNDARY_SYMBOL}, which all have")
         self.unknown = unknown
-        self._unknown_costs = unknown_costs or {}
-        self._unknown_cost = unknown_cost
+        self.unknown_costs = unknown_costs or {}
+        self.unknown_cost = unknown_cost
 
     def __len__(self) -> int:
         return len(self.symbols)
@@ -44,7 +47,14 @@ class Vocabulary:
         return [self.numbers.get(symbol) or self._stand_in(symbol) for symbol in symbols]
 
     def extra_cost(self, symbol: str) -> float:
-        return 0.0 if symbol in self.numbers else self._unknown_costs.get(symbol, self._unknown_cost)
+        return 0.0 if symbol in self.numbers else self.unknown_costs.get(symbol, self.unknown_cost)
+
+    def shared_costs(self, symbols: Sequence[str]) -> list[float]:
+        """The extra costs where `symbols` are all that can come. Those that the unknown symbol stands for
+        then have no more than its probability between them, so that no word gains by being unknown."""
+        total = sum(math.exp(-self.extra_cost(symbol)) for symbol in symbols if symbol not in self.numbers)
+        raised = math.log(max(total, 1))
+        return [0.0 if symbol in self.numbers else self.extra_cost(symbol) + raised for symbol in symbols]
 
     def _stand_in(self, symbol: str) -> int:
         if symbol == BOUNDARY_SYMBOL:
@@ -56,6 +66,16 @@ class Vocabulary:
         raise InputError(f"the model lacks the symbol '{symbol}'; {remedy}")
 
 
-def unknown_among(symbols: Sequence[str]) -> str | None:
+def unknown_among(symbols: Container[str]) -> str | None:
     """The symbol that, by custom, stands for all others."""
-    return next((symbol for symbol in ("<unk>", "<UNK>") if symbol in symbols), None)
+    return next((symbol for symbol in (UNKNOWN, UNKNOWN.upper()) if symbol in symbols), None)
+
+
+def is_reserved(symbol: str) -> bool:
+    """Whether this is one of the entries of a `words.txt` that no sentence has."""
+    return bool(re.fullmatch(r"<eps>|</?s>|#\d+", symbol))
+
+
+def is_noise(symbol: str) -> bool:
+    """Whether this is written as recipes write what is no word: !SIL, <noise>, [laughter], {breath}."""
+    return bool(re.fullmatch(r"!(?i:sil)\w*|<.+>|\[.+\]|\{.+\}", symbol))

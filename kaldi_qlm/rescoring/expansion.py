@@ -43,7 +43,7 @@ class Expansion:
         self._first_arcs = self.whole.first_arcs()
         self._due = depths(self.whole)[self.whole.target]
         self._symbols = [labelled.symbols(self.whole.label) for labelled in models]
-        self._extra_costs = np.column_stack([labelled.extra_costs(self.whole.label) for labelled in models])
+        self._extra_costs = np.column_stack([labelled.extra_costs(self.whole) for labelled in models])
 
         self.arcs = Column(np.int32)
         self._sources, self._targets, self._slots = Column(np.int32), Column(np.int32), Column(np.int32)

@@ -8,7 +8,7 @@ from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.symbols import SymbolTable
 from kaldi_qlm.lattice import END, EPSILON, Lattice
 from kaldi_qlm.models.contract import Model
-from kaldi_qlm.models.vocabulary import BOUNDARY, BOUNDARY_SYMBOL
+from kaldi_qlm.models.vocabulary import BOUNDARY, BOUNDARY_SYMBOL, UNKNOWN, Vocabulary, is_noise, is_reserved
 
 AnyModel = TypeVar("AnyModel", bound=Model, covariant=True)
 
@@ -18,13 +18,17 @@ _LACKING = -2
 
 
 class LabelledModel(Generic[AnyModel]):
-    def __init__(self, model: AnyModel, words: SymbolTable, name: str) -> None:
+    """A new model passes over noises that it lacks, such as !SIL, which then keep the old LM's cost."""
+
+    def __init__(self, model: AnyModel, words: SymbolTable, name: str, is_old: bool = False) -> None:
         self.model, self.name, self._words = model, name, words
         vocabulary = model.vocabulary
+        lacking = [] if is_old else [label for label, symbol in words.symbols.items() if symbol not in vocabulary]
+        noises = {label for label in lacking if label != EPSILON and _is_passed_over(words.symbols[label], vocabulary)}
         symbols = {
             label: symbol
             for label, symbol in words.symbols.items()
-            if label != EPSILON and symbol != BOUNDARY_SYMBOL and vocabulary.can_score(symbol)
+            if label != EPSILON and symbol != BOUNDARY_SYMBOL and vocabulary.can_score(symbol) and label not in noises
         }
         known = sum(symbol in vocabulary for symbol in symbols.values())
         if vocabulary.unknown and known < min(len(symbols), len(vocabulary)) / 5:
@@ -38,7 +42,11 @@ class LabelledModel(Generic[AnyModel]):
             np.array([BOUNDARY, SILENT, *vocabulary.encode([*symbols.values()])]) - _LACKING
         )
         self._extra_costs = np.zeros(len(self._codes), np.float32)
-        self._extra_costs[[*symbols]] = [*map(vocabulary.extra_cost, symbols.values())]
+        if vocabulary.unknown and not is_old:
+            spoken = {label: symbol for label, symbol in symbols.items() if not is_reserved(symbol)}
+            self._extra_costs[[*spoken]] = vocabulary.shared_costs([*spoken.values()])
+        self._noises = np.array([*noises], np.int64)
+        self._codes[self._noises] = SILENT - _LACKING
 
     def check(self, lattice: Lattice) -> None:
         """Raise unless the model can score every label."""
@@ -49,12 +57,23 @@ class LabelledModel(Generic[AnyModel]):
                 return
             label = int(lattice.label[codes.argmin()])
         (symbol,) = self._words.spell([label])
-        raise InputError(f"{self.name} lacks the symbol '{symbol}'; check that LANG and the model fit these lattices")
+        raise InputError(
+            f"{self.name} lacks the symbol '{symbol}'; check that LANG and the model fit these lattices, "
+            "or train with --words LANG/words.txt"
+        )
 
     def symbols(self, labels: np.ndarray) -> np.ndarray:
         """The vocabulary's numbers, or SILENT."""
         return self._codes[labels] + _LACKING
 
-    def extra_costs(self, labels: np.ndarray) -> np.ndarray:
-        """What the words that the model scores as unknown cost on top."""
-        return self._extra_costs[labels]
+    def extra_costs(self, lattice: Lattice) -> np.ndarray:
+        """For each arc, what comes on top of the model's cost: for unknown words, and for noises."""
+        costs = self._extra_costs[lattice.label]
+        if len(self._noises) and lattice.lm.size:
+            return np.where(np.isin(lattice.label, self._noises), lattice.lm[:, 0], costs)
+        return costs
+
+
+def _is_passed_over(symbol: str, vocabulary: Vocabulary) -> bool:
+    is_unknown = vocabulary.unknown and symbol.lower() == UNKNOWN
+    return is_noise(symbol) and not is_reserved(symbol) and not is_unknown

@@ -98,7 +98,7 @@ def score_nbest(
         parts = np.split(np.column_stack(model_costs), np.cumsum([len(paths) for _, paths in batch])[:-1])
         for (lattice, paths), costs in zip(batch, parts, strict=True):
             columns = [lattice.graph, lattice.acoustic, lattice.label > EPSILON, lattice.lm[:, 0]]
-            columns += [labelled.extra_costs(lattice.label) for labelled in models]
+            columns += [labelled.extra_costs(lattice) for labelled in models]
             graph, acoustic, length, old, *extra = (_totals(paths, column) for column in columns)
             yield ScoredPaths(
                 lattice, paths, graph, acoustic, length, np.column_stack([old, costs + np.transpose(extra)])

@@ -22,6 +22,8 @@ class Options:
     # but cannot serve a model that uses a GPU or threads of its own.
     jobs: int | None = None
     fork: bool = False
+    # Where the models that are given by their paths do their arithmetic: "cpu" or "cuda".
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         if any(count is not None and count < 1 for count in (self.nbest, self.jobs)):

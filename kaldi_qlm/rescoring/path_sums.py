@@ -50,13 +50,15 @@ def sum_paths(lattice: Lattice, model: Qlm, words: SymbolTable, costs: np.ndarra
     """Sum e^-(the path's `costs`) · P(its words) over the paths of an ordered lattice."""
     if lattice.start != 0 or (lattice.target <= lattice.source).any():
         raise InputError("the lattice must be ordered first, by kaldi_qlm.lattice.ordered")
+    if model.reads_backwards:
+        raise InputError("the exact sum needs a QLM that reads from left to right")
     labelled = LabelledModel(model, words, "the model")
     labelled.check(lattice)
     columns = (
         lattice.source,
         lattice.target,
         labelled.symbols(lattice.label),
-        costs + labelled.extra_costs(lattice.label),
+        costs + labelled.extra_costs(lattice),
     )
     arcs = list(zip(*(column.tolist() for column in columns), strict=True))
 

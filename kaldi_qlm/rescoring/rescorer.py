@@ -64,7 +64,7 @@ class Rescorer:
             raise InputError(f"there are {len(models)} models and {len(self.weighting.weights)} weights")
         self.words = read_words(self.lang)
         self.models = [
-            LabelledModel(load_model(model), self.words, str(model))
+            LabelledModel(load_model(model, self.options.device), self.words, str(model))
             if isinstance(model, str | Path)
             else LabelledModel(model, self.words, type(model).__name__)
             for model in models
@@ -74,7 +74,7 @@ class Rescorer:
     def old_lm(self) -> LabelledModel[LanguageModel]:
         """Loaded on first use: lattices that we rescored before bring their own LM costs."""
         path = Path(self.options.old_lm or find_old_lm(self.lang))
-        return LabelledModel(load_old_lm(path, self.words, self.options.phi), self.words, str(path))
+        return LabelledModel(load_old_lm(path, self.words, self.options.phi), self.words, str(path), is_old=True)
 
     def __call__(self, lattices: Iterable[Utterance]) -> Iterator[Utterance]:
         """Stream (key, rescored lattice)."""
@@ -124,7 +124,8 @@ class Rescorer:
 
         # The entries stay here with their transition-ids, which are most of the bytes and which no worker reads.
         waiting: deque[list[Entry]] = deque()
-        for items in parallel_map(work, enumerate(sent()), self.options.jobs, self.options.fork):
+        fork = self.options.fork and self.options.device == "cpu"
+        for items in parallel_map(work, enumerate(sent()), self.options.jobs, fork):
             for entry, item in zip(waiting.popleft(), items, strict=True):
                 if not item.failure:
                     yield entry._replace(lattice=replace(item.lattice, alignment_pool=entry.lattice.alignment_pool))

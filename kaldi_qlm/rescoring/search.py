@@ -7,11 +7,13 @@ one, the costs along the best path of the result are exact.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from kaldi_qlm.jit import kernel
 from kaldi_qlm.lattice import EPSILON, Lattice
+from kaldi_qlm.lattice.core import reverse
 from kaldi_qlm.lattice.paths import detours
 from kaldi_qlm.models.contract import LanguageModel
 from kaldi_qlm.rescoring.expansion import Column, Expansion
@@ -34,14 +36,34 @@ _NODES_PER_BEAM = 16
 def search(
     lattices: Sequence[Lattice], models: Sequence[LabelledModel[LanguageModel]], weighting: Weighting, beam: float
 ) -> list[Lattice]:
-    """Ordered lattices whose one LM column is the old LM's, expanded, with a column more for each model."""
+    """Ordered lattices whose one LM column is the old LM's, expanded, with a column more for each model.
+
+    Models that read backwards get a second pass, over the reversed result of the first.
+    """
+    order = sorted(range(len(models)), key=lambda index: models[index].model.reads_backwards)
+    forwards = sum(not labelled.model.reads_backwards for labelled in models)
+    ordered_models, weights = [models[index] for index in order], tuple(weighting.weights[index] for index in order)
+    if forwards:
+        lattices = _one_pass(lattices, ordered_models[:forwards], replace(weighting, weights=weights[:forwards]), beam)
+    if forwards == len(models):
+        return [*lattices]
+    turned = _one_pass([*map(reverse, lattices)], ordered_models[forwards:], replace(weighting, weights=weights), beam)
+    columns = np.append(0, 1 + np.argsort(order))
+    return [replace(lattice, lm=lattice.lm[:, columns]) for lattice in map(reverse, turned)]
+
+
+def _one_pass(
+    lattices: Sequence[Lattice], models: Sequence[LabelledModel[LanguageModel]], weighting: Weighting, beam: float
+) -> list[Lattice]:
+    """The weights are those of the columns that the lattices have behind the old LM's, then those of `models`."""
     expansion = Expansion(lattices, models)
-    whole, weights = expansion.whole, np.array(weighting.weights, np.float32)
+    whole, weights = expansion.whole, np.array(weighting.weights[-len(models) :], np.float32)
+    known = replace(weighting, weights=weighting.weights[: -len(models)]).change(whole.lm)
     # An estimate is the cost of the best path through an edge, taking the old LM for what lies ahead.
     # An arc adds its detour under the old costs, and what the new models change.
-    old_costs = (whole.costs(weighting.lmwt * factor, weighting.penalty) for factor in _LMWT_FACTORS)
+    old_costs = (whole.costs(weighting.lmwt * factor, weighting.penalty) + known for factor in _LMWT_FACTORS)
     steps = np.column_stack([detours(whole, costs) for costs in old_costs]).astype(np.float32)
-    steps -= weights.sum() * whole.lm
+    steps -= weights.sum() * whole.lm[:, :1]
     # A history is its last eight labels, a byte for each.
     label_bytes = np.where(whole.label > EPSILON, whole.label % 255 + 1, 0).astype(np.uint64)
     gap_per_word = _GAP_PER_WORD

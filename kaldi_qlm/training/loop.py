@@ -4,12 +4,15 @@ import copy
 import math
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, Protocol, TypeVar
 
 import torch
 
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.training.checkpoint import Checkpoint
 from kaldi_qlm.training.settings import Settings
 
 Module = TypeVar("Module", bound=torch.nn.Module)
@@ -34,50 +37,76 @@ class Observer(Protocol):
     def epoch(self, epoch: Epoch) -> None: ...
 
 
+class SearchingOptimiser(torch.optim.Optimizer):
+    """An optimiser that tries several points in a step, and so is given the loss as a function."""
+
+
 def fit(
     module: Module,
     optimiser: torch.optim.Optimizer,
-    batches: Callable[[], Iterable],
+    batches: Callable[[int], Iterable],
     steps: int,
     dev_loss: Callable[[Module], float],
     settings: Settings,
     observer: Observer | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> tuple[Module, list[Epoch]]:
-    """`module(batch)` is the loss to lower; `batches()` gives the `steps` batches of one epoch."""
+    """`module(batch)` is the loss to lower; `batches(number)` gives the `steps` batches of an epoch."""
     average = copy.deepcopy(module).requires_grad_(False).eval()
-    best, history = copy.deepcopy(average), list[Epoch]()
-    best_loss = loss_to_beat = math.inf
-    last_gain, started = 0, time.perf_counter()
-    for number in range(1, settings.epochs + 1):
-        total = 0.0
-        for step, batch in enumerate(batches(), 1):
-            optimiser.zero_grad()
-            loss = module(batch)
-            loss.backward()
-            optimiser.step()
-            total += loss.item()
-            # Early on the average forgets faster, or it would be mostly the random start.
+    best = copy.deepcopy(average)
+    modules = {"module": module, "average": average, "best": best}
+    rates = [group["lr"] for group in optimiser.param_groups]
+    saved = checkpoint.restore(modules, optimiser) if checkpoint else {}
+    history = [Epoch(**epoch) for epoch in saved.get("history", ())]
+    steps_done, total = saved.get("step", 0), saved.get("total", 0.0)
+    started = time.perf_counter() - saved.get("seconds", 0.0)
+
+    def evaluate(batch: Any) -> float:
+        optimiser.zero_grad()
+        loss = module(batch)
+        loss.backward()
+        return loss.item()
+
+    while len(history) < settings.epochs and _epochs_without_gain(history) < settings.patience:
+        number = len(history) + 1
+        if checkpoint:
+            checkpoint.begin_epoch()
+        for step, batch in islice(enumerate(batches(number), 1), steps_done, None):
             done = (number - 1) * steps + step
+            left = 1 - (done - 1) / (settings.epochs * steps)
+            for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                group["lr"] = rate * left / max(left, settings.cooling)
+            if isinstance(optimiser, SearchingOptimiser):
+                total += optimiser.step(partial(evaluate, batch))
+            else:
+                total += evaluate(batch)
+                optimiser.step()
+            # Early on the average forgets faster, or it would be mostly the random start.
             _blend(average, module, 1 - min(settings.averaging, done / (done + 4)))
+            if checkpoint:
+                progress = {"step": step, "total": total, "seconds": time.perf_counter() - started}
+                checkpoint.save_if_due({**progress, "history": [*map(asdict, history)]}, modules, optimiser)
             if observer:
                 observer.step(number, step / steps)
 
-        epoch = Epoch(
-            number, total / steps, dev_loss(average) if math.isfinite(total) else total, time.perf_counter() - started
-        )
-        if not math.isfinite(epoch.dev_loss):
+        loss = dev_loss(average) if math.isfinite(total) else total
+        if not math.isfinite(loss):
             raise InputError(f"training diverged in epoch {number}; lower the learning rate")
-        history.append(epoch)
-        if observer:
-            observer.epoch(epoch)
-        if epoch.dev_loss < best_loss:
-            best_loss = epoch.dev_loss
+        if all(loss < epoch.dev_loss for epoch in history):
             best.load_state_dict(average.state_dict())
-        if epoch.dev_loss < loss_to_beat:
-            loss_to_beat, last_gain = epoch.dev_loss - _LEAST_GAIN, number
-        if number - last_gain >= settings.patience:
-            break
+        history.append(Epoch(number, total / steps, loss, time.perf_counter() - started))
+        steps_done, total = 0, 0.0
+        if observer:
+            observer.epoch(history[-1])
     return best, history
+
+
+def _epochs_without_gain(history: list[Epoch]) -> int:
+    loss_to_beat, last_gain = math.inf, 0
+    for epoch in history:
+        if epoch.dev_loss < loss_to_beat:
+            loss_to_beat, last_gain = epoch.dev_loss - _LEAST_GAIN, epoch.number
+    return len(history) - last_gain
 
 
 @torch.no_grad()

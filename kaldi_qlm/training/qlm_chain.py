@@ -11,51 +11,68 @@ from kaldi_qlm.jit import vector_kernel
 
 
 @vector_kernel
-def chain_cost(
+def run_chains(
+    symbols: np.ndarray, lengths: np.ndarray, raw: np.ndarray, normalisers: np.ndarray, start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """W is (N, N, D, 2D) and A is (N, D, 2D). For each predicted symbol, sentence by sentence: A times the
+    state in front of it, and the state behind it, scaled to norm 1; and that scale, the root of its probability."""
+    width = len(start)
+    vectors, norms = np.empty((lengths.sum(), 2, width), np.float32), np.empty(lengths.sum(), np.float32)
+    scratch = np.empty((4, width), np.float32)
+    token = 0
+    for sentence in range(len(lengths)):
+        row, state = symbols[sentence], start
+        for t in range(lengths[sentence]):
+            _apply(normalisers[row[t]], state, vectors[token, 0], scratch)
+            state = vectors[token, 1]
+            _apply(raw[row[t], row[t + 1]], vectors[token, 0], state, scratch)
+            squared = np.float32(1e-30)
+            for k in range(width):
+                squared += state[k] * state[k]
+            norms[token] = np.sqrt(squared)
+            for k in range(width):
+                state[k] /= norms[token]
+            token += 1
+    return vectors, norms
+
+
+@vector_kernel
+def pull_chains(
     symbols: np.ndarray,
     lengths: np.ndarray,
     weights: np.ndarray,
+    pulls: np.ndarray,
+    vectors: np.ndarray,
+    norms: np.ndarray,
     raw: np.ndarray,
     normalisers: np.ndarray,
     start: np.ndarray,
     raw_gradient: np.ndarray,
     normaliser_gradient: np.ndarray,
     start_gradient: np.ndarray,
-) -> float:
-    """The weighted cost; its gradients are added to the last three. W is (N, N, D, 2D) and A is (N, D, 2D)."""
-    width = len(start)
-    # For each step: the state, scaled to norm 1, and A times that.
-    vectors = np.empty((symbols.shape[1], 2, width), np.float32)
-    norms = np.empty(symbols.shape[1], np.float32)
-    pull = np.empty(width, np.float32)
-    scratch = np.empty((4, width), np.float32)
-    total = 0.0
-    for sentence in range(len(lengths)):
-        row, length, weight = symbols[sentence], lengths[sentence], weights[sentence]
-        for k in range(width):
-            vectors[0, 0, k] = start[k]
-        for t in range(length):
-            state = vectors[t + 1, 0]
-            _apply(normalisers[row[t]], vectors[t, 0], vectors[t, 1], scratch)
-            _apply(raw[row[t], row[t + 1]], vectors[t, 1], state, scratch)
-            squared = np.float32(1e-30)
-            for k in range(width):
-                squared += state[k] * state[k]
-            total -= weight * np.log(squared)
-            norms[t] = np.sqrt(squared)
-            for k in range(width):
-                state[k] /= norms[t]
+) -> None:
+    """Add to the last three the gradients of the sentences' costs, times `weights`, and of a further cost.
 
+    That one has the gradients `pulls` at `vectors[:, 0]`, and must not depend on their lengths.
+    """
+    width = len(start)
+    pull, scratch = np.empty(width, np.float32), np.empty((4, width), np.float32)
+    token = len(norms)
+    for sentence in range(len(lengths) - 1, -1, -1):
+        row = symbols[sentence]
         for k in range(width):
-            pull[k] = -2 * weight * vectors[length, 0, k]
-        for t in range(length - 1, -1, -1):
+            pull[k] = -2 * weights[sentence] * vectors[token - 1, 1, k]
+        for t in range(lengths[sentence] - 1, -1, -1):
+            token -= 1
             for k in range(width):
-                pull[k] /= norms[t]
-            _pull_back(raw[row[t], row[t + 1]], raw_gradient[row[t], row[t + 1]], vectors[t, 1], pull, scratch)
-            _pull_back(normalisers[row[t]], normaliser_gradient[row[t]], vectors[t, 0], pull, scratch)
+                pull[k] /= norms[token]
+            _pull_back(raw[row[t], row[t + 1]], raw_gradient[row[t], row[t + 1]], vectors[token, 0], pull, scratch)
+            for k in range(width):
+                pull[k] += pulls[token, k]
+            state = vectors[token - 1, 1] if t else start
+            _pull_back(normalisers[row[t]], normaliser_gradient[row[t]], state, pull, scratch)
         for k in range(width):
             start_gradient[k] += pull[k]
-    return total
 
 
 @vector_kernel
