@@ -21,6 +21,7 @@ COMMANDS = (
     "tune",
     "compare",
     "show",
+    "augment",
     "install",
     "prepare-timit",
 )
