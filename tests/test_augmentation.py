@@ -309,6 +309,7 @@ def test_a_pickled_entry_is_refused(table, cli):
         (["scp:feats.scp", "ark,scp:out.ark,feats.scp"], "overwrite the input"),
         (["ark:copy-feats ark:feats.ark ark:- |", "feats.ark"], "overwrite the input"),
         (["feats.ark", "out.ark", "--labels", "labels", "--soft-labels", "labels"], "overwrite the input"),
+        (["feats.ark", "ark:| copy-feats ark:- ark:feats.ark"], "overwrite the input"),
         (["feats.ark", "ark:-", "--origins", "-"], "two outputs"),
         (["feats.ark", "out.ark", "--pairs", "within"], "pass --labels"),
         (["feats.ark", "out.ark", "--labels", "feats.scp", "--pairs", "within"], "no utterance has a partner"),
@@ -334,6 +335,15 @@ def test_without_kaldiio_the_message_says_how_to_install_it(table, cli, monkeypa
 def test_the_command_does_not_load_torch(table):
     code = "import sys, kaldi_qlm.cli as c; sys.exit(c.run(['augment', 'feats.ark', 'out']) or 'torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_examples_in_the_docs_run(cuts):
+    page = (ROOT / "docs/augmentation.md").read_text("utf-8").partition("## Results")[0]
+    (commands,) = re.findall(r"```bash\n(.*?)```", page, re.DOTALL)
+    subprocess.run(["bash", "-e", "-c", commands.replace("kaldi-qlm", f"{sys.executable} -m kaldi_qlm")], check=True)
+    torch_example, lhotse_example = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(torch_example, {})
+    exec(lhotse_example, {"cuts": cuts})
 
 
 def write_bars(directory, random):

@@ -59,7 +59,7 @@ def train(mixing: Mixing, split: Split, seed: int, updates: int, bf16: bool) -> 
     random, steps = np.random.default_rng(seed), updates // SETTINGS.epochs
     classifier = Classifier(mixing, split.train, bf16)
 
-    def batches() -> Iterator[Digits]:
+    def batches(*_: int) -> Iterator[Digits]:
         return (split.train[random.permutation(len(split.train))[: SETTINGS.batch_size]] for _ in range(steps))
 
     def clip(*_: object) -> None:

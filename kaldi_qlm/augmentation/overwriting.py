@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from kaldi_qlm.errors import InputError
@@ -11,18 +11,15 @@ from kaldi_qlm.formats.streams import Location, is_file, read_fields
 
 
 def refuse_overwriting(inputs: Sequence[Location], outputs: Sequence[Location]) -> None:
-    read = {Path(name).resolve() for name in {name for source in inputs for name in _names_read(source)}}
-    written: set[Location] = set()
-    for output in outputs:
-        for name in _names(output):
-            place = Path(name).resolve() if is_file(name) else name
-            if isinstance(place, Path) and place.exists() and not place.is_file():
-                continue  # /dev/null
-            if place in read:
-                raise InputError(f"{name}: this would overwrite the input; choose another output")
-            if place in written:
-                raise InputError(f"{name}: two outputs would go here; give each a place of its own")
-            written.add(place)
+    read = _files({name for source in inputs for name in [*_names(source), *_listed(source)]})
+    written = set()
+    for name in (name for output in outputs for name in _names(output)):
+        if _files([name]) & read:
+            raise InputError(f"{name}: this would overwrite the input; choose another output")
+        place = Path(name).resolve() if is_file(name) else name
+        if place in written and not Path(name).is_char_device():
+            raise InputError(f"{name}: two outputs would go here; give each a place of its own")
+        written.add(place)
 
 
 def _names(specifier: Location) -> list[Location]:
@@ -30,15 +27,17 @@ def _names(specifier: Location) -> list[Location]:
     return [name for name in (parsed.archive, parsed.script) if name]
 
 
-def _names_read(source: Location) -> Iterator[Location]:
-    """The files of a table, with those that its script file or its command names."""
-    script = parse_specifier(source).script
-    for name in _names(source):
-        if not is_file(name):
-            for word in re.split(r"[\s|<'\":]+", str(name)):
-                yield from glob.glob(word)  # noqa: PTH207 (the pattern may be absolute)
-        else:
-            yield name
-        # A script file that is a pipe cannot be read twice.
-        if name == script and Path(name).is_file():
-            yield from (re.sub(r":\d+$", "", " ".join(rest)) for _, (_, *rest) in read_fields(name))
+def _listed(specifier: Location) -> Iterator[str]:
+    """The archives that a script file points into. One that is a pipe cannot be read twice."""
+    if (script := parse_specifier(specifier).script) and Path(script).is_file():
+        for _, (_, *rest) in read_fields(script):
+            yield re.sub(r":\d+$", "", " ".join(rest))
+
+
+def _files(names: Iterable[Location]) -> set[Path]:
+    """The existing files that these stand for; for a command, as far as its text shows."""
+    files: list[Location] = []
+    for name in names:
+        words = re.split(r"[\s|<>'\":,]+", str(name))
+        files += [name] if is_file(name) else [file for found in map(glob.glob, words) for file in found]
+    return {Path(file).resolve() for file in files if Path(file).is_file()}
