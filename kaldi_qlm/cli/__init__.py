@@ -22,6 +22,7 @@ COMMANDS = (
     "tune",
     "compare",
     "show",
+    "augment",
     "install",
     "prepare-timit",
 )
