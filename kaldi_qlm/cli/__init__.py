@@ -21,6 +21,7 @@ COMMANDS = (
     "tune",
     "compare",
     "show",
+    "match",
     "install",
     "prepare-timit",
 )
@@ -56,7 +57,10 @@ def run(arguments: Sequence[str]) -> int:
 
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
         command = importlib.import_module(f"kaldi_qlm.cli.{name.replace('-', '_')}").command
-        app.command(name, short_help=command.__doc__)(command)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, short_help=command.__doc__)(command)
     try:
         app(list(arguments), prog_name="kaldi-qlm")
     except SystemExit as exit:

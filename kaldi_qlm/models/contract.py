@@ -69,6 +69,8 @@ class SentenceScorer(ABC):
     """A model that judges whole sentences only, which is enough for N-best rescoring."""
 
     vocabulary: Vocabulary
+    # Whether its costs take the place of the old LM's, as probabilities do, or come on top of them.
+    replaces_old_lm = True
 
     @abstractmethod
     def sentence_costs(self, sentences: Ragged) -> np.ndarray:

@@ -10,14 +10,15 @@ from safetensors.numpy import load_file, save
 from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.formats.atomic import atomic_directory
 from kaldi_qlm.models.qlm import Qlm
+from kaldi_qlm.models.qmwf import Qmwf
 from kaldi_qlm.models.recurrent import ElmanRnn, Lstm
 from kaldi_qlm.models.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
-TrainedModel = Qlm | ElmanRnn
-KINDS: dict[str, type[TrainedModel]] = {kind.kind: kind for kind in (Qlm, Lstm, ElmanRnn)}
+TrainedModel = Qlm | ElmanRnn | Qmwf
+KINDS: dict[str, type[TrainedModel]] = {kind.kind: kind for kind in (Qlm, Lstm, ElmanRnn, Qmwf)}
 
 
 def save_model(

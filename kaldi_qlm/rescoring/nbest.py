@@ -10,7 +10,7 @@ from kaldi_qlm.jit import kernel, vector_kernel
 from kaldi_qlm.lattice import EPSILON, Lattice
 from kaldi_qlm.lattice.nbest import cheapest_paths
 from kaldi_qlm.lattice.paths import winners
-from kaldi_qlm.models.contract import Model
+from kaldi_qlm.models.contract import Model, SentenceScorer
 from kaldi_qlm.models.prefix_tree import PrefixTree
 from kaldi_qlm.models.scoring import BATCH_SYMBOLS, sentence_costs
 from kaldi_qlm.models.vocabulary import BOUNDARY
@@ -87,6 +87,7 @@ def score_nbest(
 ) -> Iterator[ScoredPaths]:
     """The lattices are ordered, and their one LM column is the old LM's."""
     lists = ((one, cheapest_paths(one, one.costs(weighting.lmwt, weighting.penalty), n)) for one in lattices)
+    comes_on_top = [isinstance(one.model, SentenceScorer) and not one.model.replaces_old_lm for one in models]
     # Short lists are scored together, so that the models still get large batches.
     for batch in batches(lists, lambda item: len(item[1].values), BATCH_SYMBOLS):
         model_costs = []
@@ -100,9 +101,9 @@ def score_nbest(
             columns = [lattice.graph, lattice.acoustic, lattice.label > EPSILON, lattice.lm[:, 0]]
             columns += [labelled.extra_costs(lattice.label) for labelled in models]
             graph, acoustic, length, old, *extra = (_totals(paths, column) for column in columns)
-            yield ScoredPaths(
-                lattice, paths, graph, acoustic, length, np.column_stack([old, costs + np.transpose(extra)])
-            )
+            # Weighting takes weight · old away for each model. One that comes on top of the old LM gives that back.
+            new = costs + np.transpose(extra) + np.outer(old, comes_on_top)
+            yield ScoredPaths(lattice, paths, graph, acoustic, length, np.column_stack([old, new]))
 
 
 def _totals(paths: Ragged, values: np.ndarray) -> np.ndarray:

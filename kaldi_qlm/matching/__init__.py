@@ -1,0 +1,1 @@
+"""Ranking with QMWF-LM: the answers to a question, and the hypotheses of an N-best list."""

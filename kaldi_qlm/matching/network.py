@@ -1,0 +1,50 @@
+"""The convolution and the product pooling of `models.qmwf`, in torch."""
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from kaldi_qlm.matching.recipes import Recipe
+from kaldi_qlm.models.qmwf import LEAST_LOG_FACTOR, WIDTHS, Windows, seen_by
+from kaldi_qlm.ragged import Ragged
+
+
+class QmwfNetwork(nn.Module):
+    """Called with a batch, it gives the loss."""
+
+    def __init__(self, dimensions: int, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+        size, (narrow_spread, wide_spread) = recipe.settings.size, recipe.spreads
+        self.filters = nn.ParameterList(
+            _random_filters(width, dimensions, size, narrow_spread)
+            if width == 1
+            else _random_filters(width, dimensions, max(1, round(size * recipe.wide_share)), wide_spread)
+            for width in WIDTHS
+        )
+        self.bias = nn.Parameter(torch.zeros(sum(filters.shape[2] for filters in self.filters)))
+
+    def log_products(self, sentences: Ragged, embedding: torch.Tensor) -> torch.Tensor:
+        windows, dimensions = Windows.of(sentences), embedding.shape[1]
+        flat = functional.embedding(torch.as_tensor(windows.distinct), embedding).flatten(1)
+        parts = [flat[:, seen_by(len(filters), dimensions)] @ filters.flatten(0, 1) for filters in self.filters]
+        sums = torch.cat(parts, 1) + self.bias
+        # Written so that the slope is 1 at 0 too, where a window of dropped words starts out.
+        above = sums.relu()
+        logs = (sums - above).clamp(min=LEAST_LOG_FACTOR) + above.log1p()
+        rows, offsets = map(torch.as_tensor, (windows.sentences.values, windows.sentences.offsets))
+        return functional.embedding_bag(rows, logs, offsets, mode="sum", include_last_offset=True)
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.parameters(), self.recipe.settings.learning_rate, fused=True)
+
+    def arrays(self, **others: torch.Tensor) -> dict[str, np.ndarray]:
+        tensors = {f"filters_{len(filters)}": filters for filters in self.filters} | {"bias": self.bias, **others}
+        return {name: tensor.detach().numpy().copy() for name, tensor in tensors.items()}
+
+
+def _random_filters(width: int, dimensions: int, count: int, spread: float) -> torch.Tensor:
+    """Orthogonal, so that they keep the angles between words."""
+    filters = nn.init.orthogonal_(torch.empty(width * dimensions, count))
+    return (filters * spread * (dimensions * count) ** 0.5 / filters.norm()).reshape(width, dimensions, count)

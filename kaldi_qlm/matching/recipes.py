@@ -1,0 +1,44 @@
+"""How each variant is trained. All but the authors' were chosen on the dev sets of WikiQA and TIMIT."""
+
+from dataclasses import dataclass, replace
+
+from kaldi_qlm.training.settings import Settings
+
+# How many words of an embeddings file a model keeps, beside those that it was trained on.
+COMMON_WORDS = 100_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    # Its size is the number of filters of width 1.
+    settings: Settings
+    # How many filters each other width has, as a share of those.
+    wide_share: float = 1.0
+    # The standard deviation of a filter's output at the start: for width 1, and for the others.
+    spreads: tuple[float, float] = (0.5, 0.5)
+    # How many wrong answers each right one is held against.
+    rivals: int = 1
+    # Of the hinge loss. Without one, the loss is the cross-entropy of a softmax.
+    margin: float | None = None
+    # How many times faster than the filters ln t learns.
+    t_speed: float = 0.0
+
+    def overridden(self, **changes: float | None) -> "Recipe":
+        """With those of `changes` to its settings that are not None."""
+        given: dict = {name: value for name, value in changes.items() if value is not None}
+        return replace(self, settings=replace(self.settings, **given))
+
+
+# The filters of width 1 start as a rotation and the others near 0, so that training starts from a bag of words.
+WORDS = Recipe(
+    Settings(size=512, epochs=20, patience=4, batch_size=32, learning_rate=1e-3, averaging=0.95, dropout=0.2),
+    wide_share=1 / 8,
+    spreads=(0.15, 0.03),
+    rivals=3,
+    t_speed=10,
+)
+CHARACTERS = replace(WORDS, t_speed=20).overridden(learning_rate=5e-4)
+AUTHORS = Recipe(
+    Settings(size=128, epochs=20, patience=20, batch_size=64, learning_rate=1e-3, averaging=0), margin=0.05
+)
+NBEST = Recipe(Settings(size=32, epochs=20, patience=3, batch_size=16, learning_rate=3e-3, averaging=0.95, dropout=0.2))

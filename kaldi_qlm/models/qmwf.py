@@ -1,0 +1,96 @@
+"""QMWF-LM: a sentence is the product state of its words, projected on a tensor of CP rank R.
+
+    ⟨ψ|sentence⟩ = Σ_r t_r Π_r,  where  Π_r = ∏_i f(e_r · x_i + b_r)
+
+x_i holds the amplitudes of the words in a window around word i, so the factors e_r are the filters of a
+convolution. f = ELU + 1 keeps each factor positive, and the product can be taken as a sum of logarithms.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from kaldi_qlm.errors import InputError
+from kaldi_qlm.models.contract import SentenceScorer
+from kaldi_qlm.models.vocabulary import BOUNDARY, Vocabulary
+from kaldi_qlm.models.weights import check_shapes
+from kaldi_qlm.ragged import Ragged, ranges
+
+WIDTHS = 1, 2, 3, 5
+LEAST_LOG_FACTOR = math.log(1e-12)
+
+_SPAN = max(WIDTHS)
+_REACH = _SPAN // 2
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The symbols around each word of some sentences, with boundaries beyond their ends.
+
+    The hypotheses of an N-best list have most of their windows in common, so each is kept once: `distinct`
+    has a window on each row, and `sentences` has the rows of each sentence.
+    """
+
+    distinct: np.ndarray
+    sentences: Ragged
+
+    @classmethod
+    def of(cls, sentences: Ragged) -> "Windows":
+        starts = ranges(sentences.offsets[:-1] + _REACH * np.arange(len(sentences)), sentences.lengths)
+        padded = np.full(len(starts) + _REACH * (len(sentences) + 1), BOUNDARY)
+        padded[starts + _REACH] = sentences.values
+        # A window is read as the digits of a number, which is renumbered whenever it might overflow.
+        keys, base = np.zeros(len(starts), np.int64), int(padded.max()) + 1
+        for place in range(_SPAN):
+            if keys.max(initial=0) >= 2**62 // base:
+                keys = np.unique(keys, return_inverse=True)[1]
+            keys = keys * base + padded[starts + place]
+        _, firsts, rows = np.unique(keys, return_index=True, return_inverse=True)
+        return cls(padded[starts[firsts, None] + np.arange(_SPAN)], Ragged(rows, sentences.offsets))
+
+
+def seen_by(width: int, dimensions: int) -> slice:
+    """Which of a window's amplitudes, laid end to end, a filter of this width reads."""
+    first = _REACH - (width - 1) // 2
+    return slice(first * dimensions, (first + width) * dimensions)
+
+
+class Qmwf(SentenceScorer):
+    """Has either `log_t`, for questions and for answers, or the `readout` that makes ln Π a hypothesis's cost."""
+
+    kind = "qmwf"
+    replaces_old_lm = False
+
+    def __init__(self, vocabulary: Vocabulary, weights: Mapping[str, np.ndarray]) -> None:
+        filters = {f"filters_{width}": f"{width} M R{width}" for width in WIDTHS}
+        sizes = check_shapes(weights, {"embedding": "N M", **filters}, N=len(vocabulary))
+        self.matches_answers = "readout" not in weights
+        top = {"log_t": "2 R"} if self.matches_answers else {"readout": "R"}
+        check_shapes(weights, {"bias": "R", **top}, R=sum(sizes[f"R{width}"] for width in WIDTHS))
+        self.vocabulary, self.weights = vocabulary, weights
+        self._filters = {width: np.vstack([*weights[f"filters_{width}"]]) for width in WIDTHS}
+
+    def log_products(self, sentences: Ragged, embedding: np.ndarray) -> np.ndarray:
+        """ln Π_r, in a row for each sentence. Its numbers are rows of `embedding`."""
+        windows = Windows.of(sentences)
+        logs = self._log_factors(embedding[windows.distinct])
+        return np.array([logs[rows].sum(axis=0) for rows in windows.sentences])
+
+    def sentence_costs(self, sentences: Ragged) -> np.ndarray:
+        """Σ_r readout_r ln Π_r."""
+        if self.matches_answers:
+            raise InputError("this model matches answers to questions; for hypotheses, see `match train-nbest`")
+        windows = Windows.of(sentences)
+        costs = self._log_factors(self.weights["embedding"][windows.distinct]) @ self.weights["readout"]
+        owners = np.repeat(np.arange(len(sentences)), sentences.lengths)
+        return np.bincount(owners, costs[windows.sentences.values], len(sentences))
+
+    def _log_factors(self, amplitudes: np.ndarray) -> np.ndarray:
+        count, span, dimensions = amplitudes.shape
+        flat = amplitudes.reshape(count, span * dimensions)
+        sums = np.hstack([flat[:, seen_by(width, dimensions)] @ filters for width, filters in self._filters.items()])
+        sums += self.weights["bias"]
+        # ln(ELU + 1), without an exp to underflow.
+        return sums.clip(LEAST_LOG_FACTOR, 0) + np.log1p(np.maximum(sums, 0))
