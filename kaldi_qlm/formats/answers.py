@@ -11,7 +11,7 @@ from kaldi_qlm.formats.streams import Location, open_input
 
 _COLUMNS = "question", "answer", "label"
 _SYNONYMS = {"sentence": "answer", "flag": "label", "questionid": "key", "qid": "key"}
-_LABELS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
+_LABEL = re.compile(r"(?P<right>true|1(\.0*)?)|false|0(\.0*)?", re.IGNORECASE)
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _LAYOUT = "give question, answer and label in this order, or a header with these names"
 
@@ -40,10 +40,12 @@ def read_questions(location: Location, labelled: bool = True) -> list[Question]:
             if question.text != row["question"]:
                 raise InputError(f"line {number}: the ID '{row['key']}' was another question's; give each its own")
             question.answers.append(row["answer"])
-            if labelled:
-                if (label := _LABELS.get(row["label"].lower())) is None:
+            # Labels that are not needed are checked too, since other text there means that the columns are others.
+            if row.get("label"):
+                if not (label := _LABEL.fullmatch(row["label"])):
                     raise InputError(f"line {number}: the label is '{row['label'][:40]}', not 0 or 1; {_LAYOUT}")
-                question.labels.append(label)
+                if labelled:
+                    question.labels.append(bool(label["right"]))
         if not questions:
             raise InputError("there are no questions in it")
         if labelled and not any(question.is_contested for question in questions.values()):

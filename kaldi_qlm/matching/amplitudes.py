@@ -39,7 +39,8 @@ def spelt(word: str, dimensions: int) -> np.ndarray:
     hashes = b"".join(hashlib.shake_128(ngram.encode()).digest(-(-dimensions // 8)) for ngram in ngrams)
     bits = np.unpackbits(np.frombuffer(hashes, np.uint8).reshape(len(ngrams), -1), axis=1, count=dimensions)
     state = 2 * bits.sum(axis=0, dtype=np.float32) - len(ngrams)
-    return state / max(float(np.linalg.norm(state)), 1)
+    # Short words are common and say little. One of seven letters has length 1.
+    return state / max(float(np.linalg.norm(state)), 1) * (min(len(word), 8) / 7) ** 0.75
 
 
 def word_table(vectors: Mapping[str, np.ndarray], words: set[str]) -> tuple[Vocabulary, np.ndarray]:

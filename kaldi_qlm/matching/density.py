@@ -15,7 +15,7 @@ from kaldi_qlm.formats.answers import Question
 from kaldi_qlm.matching.amplitudes import sentences_of, words_of
 
 # The Dirichlet prior, in projectors; chosen on WikiQA's dev set.
-SMOOTHING = 100.0
+SMOOTHING = 300.0
 
 # Two or three words depend on each other if they fit in a window of twice their number.
 _DEPENDENCY_SIZES, _WINDOW_PER_WORD = (2, 3), 2

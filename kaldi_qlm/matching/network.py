@@ -6,8 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 from kaldi_qlm.matching.recipes import Recipe
-from kaldi_qlm.models.qmwf import LEAST_LOG_FACTOR, WIDTHS, Windows, seen_by
-from kaldi_qlm.ragged import Ragged
+from kaldi_qlm.models.qmwf import LEAST_LOG_FACTOR, WIDTHS, Windows
 
 
 class QmwfNetwork(nn.Module):
@@ -25,10 +24,13 @@ class QmwfNetwork(nn.Module):
         )
         self.bias = nn.Parameter(torch.zeros(sum(filters.shape[2] for filters in self.filters)))
 
-    def log_products(self, sentences: Ragged, embedding: torch.Tensor) -> torch.Tensor:
-        windows, dimensions = Windows.of(sentences), embedding.shape[1]
-        flat = functional.embedding(torch.as_tensor(windows.distinct), embedding).flatten(1)
-        parts = [flat[:, seen_by(len(filters), dimensions)] @ filters.flatten(0, 1) for filters in self.filters]
+    def log_products(self, windows: Windows, amplitudes: torch.Tensor) -> torch.Tensor:
+        """`amplitudes` are those of `windows.symbols`."""
+        parts = []
+        for filters in self.filters:
+            columns = torch.as_tensor(windows.columns(len(filters)))
+            taps = [(amplitudes @ one).index_select(0, column) for one, column in zip(filters, columns, strict=True)]
+            parts.append(sum(taps[1:], taps[0]))
         sums = torch.cat(parts, 1) + self.bias
         # Written so that the slope is 1 at 0 too, where a window of dropped words starts out.
         above = sums.relu()

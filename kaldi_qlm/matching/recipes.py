@@ -37,8 +37,11 @@ WORDS = Recipe(
     rivals=3,
     t_speed=10,
 )
-CHARACTERS = replace(WORDS, t_speed=20).overridden(learning_rate=5e-4)
+CHARACTERS = replace(WORDS, wide_share=1 / 32, t_speed=20).overridden(learning_rate=5e-4)
 AUTHORS = Recipe(
     Settings(size=128, epochs=20, patience=20, batch_size=64, learning_rate=1e-3, averaging=0), margin=0.05
 )
-NBEST = Recipe(Settings(size=32, epochs=20, patience=3, batch_size=16, learning_rate=3e-3, averaging=0.95, dropout=0.2))
+# Near 0 a log factor is almost linear, and blind to which symbols meet. So here the wide filters start large.
+NBEST = Recipe(
+    Settings(size=32, epochs=20, patience=5, batch_size=16, learning_rate=3e-3, averaging=0.95), spreads=(0.5, 3.0)
+)

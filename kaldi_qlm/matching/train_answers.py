@@ -17,12 +17,12 @@ from kaldi_qlm.matching.metrics import quality
 from kaldi_qlm.matching.network import QmwfNetwork
 from kaldi_qlm.matching.ranking import answer_scores
 from kaldi_qlm.matching.recipes import CHARACTERS, COMMON_WORDS, WORDS, Recipe
-from kaldi_qlm.models.qmwf import Qmwf
-from kaldi_qlm.models.vocabulary import BOUNDARY, Vocabulary
+from kaldi_qlm.models.qmwf import Qmwf, Windows
+from kaldi_qlm.models.vocabulary import Vocabulary
 from kaldi_qlm.ragged import Ragged
 from kaldi_qlm.training.loop import Observer
 
-_SPELT_DIMENSIONS = 384
+_SPELT_DIMENSIONS = 1024
 # Cosines are too close together for a softmax.
 _SHARPNESS = 10.0
 
@@ -61,12 +61,11 @@ class AnswerNetwork(QmwfNetwork):
 
     def cosines(self, questions: list[int], answers: Ragged) -> torch.Tensor:
         """A row for each question, filled up with -inf."""
-        chosen = self.sentences.take(np.concatenate([questions, answers.values]))
-        words, numbers = np.unique(np.append(chosen.values, BOUNDARY), return_inverse=True)
+        windows = Windows.of(self.sentences.take(np.concatenate([questions, answers.values])))
         dropout = self.recipe.settings.dropout
         # A word is dropped from the whole batch, or a question would lose its match in the answer.
-        embedding = self.amplitudes[words] * functional.dropout(torch.ones(len(words), 1), dropout, self.training)
-        products = self.log_products(Ragged(numbers[:-1], chosen.offsets), embedding)
+        kept = functional.dropout(torch.ones(len(windows.symbols), 1), dropout, self.training)
+        products = self.log_products(windows, self.amplitudes[windows.symbols] * kept)
         asked, answered = (
             functional.normalize(functional.dropout(part + log_t, dropout, self.training))
             for part, log_t in zip(products.tensor_split([len(questions)]), self.log_t, strict=True)

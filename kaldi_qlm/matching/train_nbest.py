@@ -14,7 +14,7 @@ from kaldi_qlm.matching.fitting import Fitted, fit_examples, hold_out
 from kaldi_qlm.matching.hypotheses import GradedList
 from kaldi_qlm.matching.network import QmwfNetwork
 from kaldi_qlm.matching.recipes import NBEST, Recipe
-from kaldi_qlm.models.qmwf import Qmwf
+from kaldi_qlm.models.qmwf import Qmwf, Windows
 from kaldi_qlm.models.vocabulary import Vocabulary, unknown_among
 from kaldi_qlm.ragged import Ragged
 from kaldi_qlm.training.loop import Observer
@@ -56,9 +56,10 @@ class HypothesisNetwork(QmwfNetwork):
         return self.expected_errors(choices) / _tokens(choices)
 
     def expected_errors(self, choices: list[Choice]) -> torch.Tensor:
+        windows = Windows.of(Ragged.concatenate([one.sentences for one in choices]))
         # One mask for the batch, or the noise would drown the small differences between hypotheses.
-        embedding = functional.dropout(self.embedding, self.recipe.settings.dropout, self.training)
-        costs = self.log_products(Ragged.concatenate([one.sentences for one in choices]), embedding) @ self.readout
+        amplitudes = functional.dropout(self.embedding[windows.symbols], self.recipe.settings.dropout, self.training)
+        costs = self.log_products(windows, amplitudes) @ self.readout
         parts = costs.split([len(one.sentences) for one in choices])
         return torch.stack([one.expected_errors(part) for one, part in zip(choices, parts, strict=True)]).sum()
 

@@ -29,10 +29,11 @@ _REACH = _SPAN // 2
 class Windows:
     """The symbols around each word of some sentences, with boundaries beyond their ends.
 
-    The hypotheses of an N-best list have most of their windows in common, so each is kept once: `distinct`
-    has a window on each row, and `sentences` has the rows of each sentence.
+    Symbols recur, and the hypotheses of an N-best list share most of their windows. So each is kept once: a row
+    of `distinct` is a window of positions in `symbols`, and `sentences` has each sentence's rows of `distinct`.
     """
 
+    symbols: np.ndarray
     distinct: np.ndarray
     sentences: Ragged
 
@@ -41,20 +42,21 @@ class Windows:
         starts = ranges(sentences.offsets[:-1] + _REACH * np.arange(len(sentences)), sentences.lengths)
         padded = np.full(len(starts) + _REACH * (len(sentences) + 1), BOUNDARY)
         padded[starts + _REACH] = sentences.values
+        occurs = np.bincount(padded) > 0
+        symbols, padded = np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[padded]
         # A window is read as the digits of a number, which is renumbered whenever it might overflow.
-        keys, base = np.zeros(len(starts), np.int64), int(padded.max()) + 1
+        keys, base = np.zeros(len(starts), np.int64), len(symbols)
         for place in range(_SPAN):
             if keys.max(initial=0) >= 2**62 // base:
                 keys = np.unique(keys, return_inverse=True)[1]
             keys = keys * base + padded[starts + place]
         _, firsts, rows = np.unique(keys, return_index=True, return_inverse=True)
-        return cls(padded[starts[firsts, None] + np.arange(_SPAN)], Ragged(rows, sentences.offsets))
+        return cls(symbols, padded[starts[firsts, None] + np.arange(_SPAN)], Ragged(rows, sentences.offsets))
 
-
-def seen_by(width: int, dimensions: int) -> slice:
-    """Which of a window's amplitudes, laid end to end, a filter of this width reads."""
-    first = _REACH - (width - 1) // 2
-    return slice(first * dimensions, (first + width) * dimensions)
+    def columns(self, width: int) -> np.ndarray:
+        """What a filter of this width reads: a row for each of its places."""
+        first = _REACH - (width - 1) // 2
+        return self.distinct.T[first : first + width]
 
 
 class Qmwf(SentenceScorer):
@@ -70,12 +72,11 @@ class Qmwf(SentenceScorer):
         top = {"log_t": "2 R"} if self.matches_answers else {"readout": "R"}
         check_shapes(weights, {"bias": "R", **top}, R=sum(sizes[f"R{width}"] for width in WIDTHS))
         self.vocabulary, self.weights = vocabulary, weights
-        self._filters = {width: np.vstack([*weights[f"filters_{width}"]]) for width in WIDTHS}
 
     def log_products(self, sentences: Ragged, embedding: np.ndarray) -> np.ndarray:
         """ln Π_r, in a row for each sentence. Its numbers are rows of `embedding`."""
         windows = Windows.of(sentences)
-        logs = self._log_factors(embedding[windows.distinct])
+        logs = self._log_factors(windows, embedding)
         return np.array([logs[rows].sum(axis=0) for rows in windows.sentences])
 
     def sentence_costs(self, sentences: Ragged) -> np.ndarray:
@@ -83,14 +84,15 @@ class Qmwf(SentenceScorer):
         if self.matches_answers:
             raise InputError("this model matches answers to questions; for hypotheses, see `match train-nbest`")
         windows = Windows.of(sentences)
-        costs = self._log_factors(self.weights["embedding"][windows.distinct]) @ self.weights["readout"]
+        costs = self._log_factors(windows, self.weights["embedding"]) @ self.weights["readout"]
         owners = np.repeat(np.arange(len(sentences)), sentences.lengths)
         return np.bincount(owners, costs[windows.sentences.values], len(sentences))
 
-    def _log_factors(self, amplitudes: np.ndarray) -> np.ndarray:
-        count, span, dimensions = amplitudes.shape
-        flat = amplitudes.reshape(count, span * dimensions)
-        sums = np.hstack([flat[:, seen_by(width, dimensions)] @ filters for width, filters in self._filters.items()])
-        sums += self.weights["bias"]
+    def _log_factors(self, windows: Windows, embedding: np.ndarray) -> np.ndarray:
+        amplitudes, parts = embedding[windows.symbols], []
+        for width in WIDTHS:
+            by_place = amplitudes @ self.weights[f"filters_{width}"]
+            parts.append(sum(part[column] for part, column in zip(by_place, windows.columns(width), strict=True)))
+        sums = np.hstack(parts) + self.weights["bias"]
         # ln(ELU + 1), without an exp to underflow.
         return sums.clip(LEAST_LOG_FACTOR, 0) + np.log1p(np.maximum(sums, 0))
