@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import os
+import runpy
 import subprocess
 import sys
 from collections import Counter
@@ -319,6 +320,12 @@ def test_the_recipe_prints_its_table(quiz, tmp_path):
     ranking = f"from kaldi_qlm.cli import run; assert not run(['match', 'rank', 'work/characters.0', '{quiz.dev}'])"
     script = f"import sys; {ranking}; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, stdout=subprocess.DEVNULL)
+
+
+def test_the_recipe_cuts_words_into_their_longest_pieces():
+    pieces = runpy.run_path(str(Path(__file__).parents[1] / "egs/wikiqa/export_embeddings.py"))["pieces"]
+    rows = {"ice": 0, "iceberg": 1, "##berg": 2, "##s": 3, "s": 4}
+    assert (pieces("icebergs", rows), pieces("icecap", rows)) == ([1, 3], [])
 
 
 def test_a_rankers_cost_comes_on_top_of_the_old_lms(recipe, random):

@@ -6,10 +6,27 @@ from pathlib import Path
 
 from safetensors import safe_open
 
+from kaldi_qlm.formats.answers import read_questions
+from kaldi_qlm.matching.amplitudes import sentences_of
+
+
+def pieces(word: str, rows: dict[str, int]) -> list[int]:
+    """The rows of the word's pieces, each as long as can be; none if it cannot be put together."""
+    found, start = [], 0
+    while start < len(word):
+        prefix = "##" if start else ""
+        end = next((end for end in range(len(word), start, -1) if prefix + word[start:end] in rows), None)
+        if end is None:
+            return []
+        found.append(rows[prefix + word[start:end]])
+        start = end
+    return found
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
+    parser.add_argument("tables", nargs="*", help="Add the words of these tables, each the sum of its pieces.")
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     arguments = parser.parse_args()
     try:
@@ -22,10 +39,14 @@ def main() -> None:
         names = weights.keys()
         table = weights.get_tensor(next(name for name in names if name.endswith("word_embeddings.weight")))
     # Pieces such as ##ing and marks such as [CLS] are no words.
-    rows = [row for row, token in enumerate(tokens) if len(token) == 1 or not token.startswith(("##", "["))]
+    words = [token for token in tokens if len(token) == 1 or not token.startswith(("##", "["))]
+    for file in arguments.tables:
+        words += [word for sentence in sentences_of(read_questions(file, labelled=False)) for word in sentence]
+    rows = {token: row for row, token in enumerate(tokens)}
+    vectors = {word: table[found].sum(axis=0) for word in dict.fromkeys(words) if (found := pieces(word, rows))}
     with arguments.output.open("wb") as stream:
-        stream.write(f"{len(rows)} {table.shape[1]}\n".encode())
-        stream.writelines(f"{tokens[row]} ".encode() + table[row].astype("<f4").tobytes() + b"\n" for row in rows)
+        stream.write(f"{len(vectors)} {table.shape[1]}\n".encode())
+        stream.writelines(f"{word} ".encode() + one.astype("<f4").tobytes() + b"\n" for word, one in vectors.items())
 
 
 if __name__ == "__main__":
