@@ -75,3 +75,7 @@ def test_bad_symbol_tables_name_the_line(content, file):
 
 def test_phone_maps_fold_both_columns_and_delete(file):
     assert read_phone_map(file("ao\tao\taa\nbcl\tvcl\tsil\nq\n")) == {"ao": "aa", "bcl": "sil", "vcl": "sil", "q": None}
+
+
+def test_text_may_come_from_a_pipe():
+    assert read_transcripts("echo utt_1 a b |") == {"utt_1": ["a", "b"]}

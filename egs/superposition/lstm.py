@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from kaldi_qlm.augmentation.batches import Superpose
 from kaldi_qlm.augmentation.formulas import pure
 from kaldi_qlm.augmentation.mixing import Mixing
-from kaldi_qlm.training.loop import fit
+from kaldi_qlm.training.loop import clipping, fit
 from kaldi_qlm.training.settings import Settings
 
 # Chosen on dev data. An epoch is a fixed number of updates, and patience never ends a run early.
@@ -62,13 +62,10 @@ def train(mixing: Mixing, split: Split, seed: int, updates: int, bf16: bool) -> 
     def batches(*_: int) -> Iterator[Digits]:
         return (split.train[random.permutation(len(split.train))[: SETTINGS.batch_size]] for _ in range(steps))
 
-    def clip(*_: object) -> None:
-        nn.utils.clip_grad_norm_(classifier.parameters(), _LONGEST_GRADIENT)
-
     optimiser = torch.optim.AdamW(
         classifier.parameters(), SETTINGS.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True
     )
-    optimiser.register_step_pre_hook(clip)
+    clipping(optimiser, _LONGEST_GRADIENT)
     return fit(classifier, optimiser, batches, steps, lambda average: 1 - average.accuracy(split.dev), SETTINGS)[0]
 
 

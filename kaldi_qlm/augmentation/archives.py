@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kaldi_qlm.augmentation.mixing import Mixing
-from kaldi_qlm.augmentation.overwriting import refuse_overwriting
 from kaldi_qlm.augmentation.partners import Partners
 from kaldi_qlm.augmentation.sequences import superpose_pair
 from kaldi_qlm.augmentation.spool import Spool
 from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.formats.features import feature_writer
+from kaldi_qlm.formats.overwriting import refuse_overwriting
 from kaldi_qlm.formats.specifiers import parse_specifier
 from kaldi_qlm.formats.streams import Location, read_fields
 from kaldi_qlm.formats.tables import table_writer

@@ -4,6 +4,11 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kaldi_qlm.training.loop import Epoch
 
 
 def note(message: str) -> None:
@@ -37,3 +42,26 @@ def progress_bar(description: str, total: float | None = None) -> Iterator[Calla
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
         task = progress.add_task(description, total=total)
         yield lambda **fields: progress.update(task, **fields)
+
+
+@contextmanager
+def training_display(
+    describe: Callable[[float], str], describe_training: Callable[[float], str] = "training loss {:.4f}".format
+) -> Iterator["TrainingDisplay"]:
+    """An observer for the training loop. The two functions put a dev loss and a training loss into words."""
+    with progress_bar("preparing", total=1) as update:
+        yield TrainingDisplay(update, describe, describe_training)
+
+
+@dataclass(frozen=True)
+class TrainingDisplay:
+    update: Callable[..., None]
+    describe: Callable[[float], str]
+    describe_training: Callable[[float], str]
+
+    def step(self, epoch: int, share_done: float) -> None:
+        self.update(description=f"epoch {epoch}", completed=share_done)
+
+    def epoch(self, epoch: "Epoch") -> None:
+        figures = f"{self.describe_training(epoch.training_loss)}, {self.describe(epoch.dev_loss)}"
+        note(f"epoch {epoch.number:2}  {figures}  ({epoch.seconds:.0f} s)")

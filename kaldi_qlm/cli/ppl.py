@@ -26,11 +26,11 @@ def command(
 ) -> None:
     """Print a model's perplexity on a text."""
     from kaldi_qlm.corpora.manifests import read_text
-    from kaldi_qlm.models.loading import load_model
+    from kaldi_qlm.models.loading import load_language_model
     from kaldi_qlm.models.mixture import Mixture
     from kaldi_qlm.models.perplexity import perplexity
 
-    models = [load_model(path, device) for path in (model, *(also or []))]
+    models = [load_language_model(path, device) for path in (model, *(also or []))]
     loaded = Mixture(models, weight) if also or weight else models[0]
     sentences = read_text(text, not no_keys, loaded.vocabulary)
     with located(text):

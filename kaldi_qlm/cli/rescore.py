@@ -43,7 +43,7 @@ def command(
     from kaldi_qlm.rescoring.weighting import Weighting
 
     models: list[Path] = [model, *(also or [])]
-    weighting = Weighting.read(tuned, models) if tuned else Weighting.even(len(models))
+    weighting = Weighting.read(tuned, models) if tuned else Weighting(())
     weighting = weighting.overridden(weights=tuple(weight) if weight else None, lmwt=lmwt, penalty=penalty)
     options = Options(nbest, beam, lattice_beam, old_lm, phi, trust_old_lm, jobs, fork=True, device=device)
     rescorer = Rescorer(lang, models, weighting, options)

@@ -14,8 +14,8 @@ def command(
     device: p.Device = p.DeviceChoice.cpu,
 ) -> None:
     """Print sentences drawn from a model, one on each line."""
-    from kaldi_qlm.models.loading import load_model
+    from kaldi_qlm.models.loading import load_language_model
     from kaldi_qlm.models.sampling import sample
 
-    for sentence in sample(load_model(model, device), count, seed, longest):
+    for sentence in sample(load_language_model(model, device), count, seed, longest):
         sys.stdout.buffer.write(f"{' '.join(sentence)}\n".encode())

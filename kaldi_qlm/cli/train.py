@@ -1,17 +1,15 @@
 import math
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from kaldi_qlm.cli import parameters as p
-from kaldi_qlm.cli.output import note, progress_bar
+from kaldi_qlm.cli.output import note, training_display
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.training.settings import FORMS, KINDS, settings_for
-
-if TYPE_CHECKING:
-    from kaldi_qlm.training.loop import Epoch
 
 
 def command(
@@ -67,16 +65,19 @@ def command(
     settings_for(kind, **changes)
     check_directory(model)
 
-    from kaldi_qlm.models.loading import load_model
+    from kaldi_qlm.formats.embeddings import read_embeddings
+    from kaldi_qlm.models.loading import load_language_model
     from kaldi_qlm.training.train import default_device, train
 
     place, checkpoint = device or default_device(), model / "checkpoint.safetensors"
-    options = lexicon | _given(backwards=backwards, checkpoint=checkpoint, codes=codes and _read_codes(codes))
-    options["teachers"] = [load_model(path, place) for path in teacher or ()]
+    options = lexicon | _given(
+        backwards=backwards, checkpoint=checkpoint, codes=codes and read_embeddings(codes, sys.maxsize, lower=False)
+    )
+    options["teachers"] = [load_language_model(path, place) for path in teacher or ()]
     if checkpoint.exists():
         note(f"Taking up the unfinished run in {checkpoint}.")
-    with progress_bar("preparing", total=1) as update:
-        training = train(kind, sentences, dev_sentences, seed, place, _Display(update), **options, **changes)
+    with training_display(_perplexity("dev"), _perplexity("perplexity: training")) as display:
+        training = train(kind, sentences, dev_sentences, seed, place, display, **options, **changes)
     training.save(model)
     if training.settings.form == "povm" and not form:
         note(f"{len(training.model.vocabulary) - 1} symbols are too many for a table of blocks: this is the POVM QLM.")
@@ -88,8 +89,8 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _read_codes(path: Path) -> dict:
-    raise NotImplementedError
+def _perplexity(name: str) -> Callable[[float], str]:
+    return lambda loss: f"{name} {math.exp(min(loss, 99)):.2f}"
 
 
 def _train_ngram(sentences: Any, dev_sentences: list[list[str]] | None, path: Path, options: dict[str, Any]) -> None:
@@ -104,20 +105,8 @@ def _train_ngram(sentences: Any, dev_sentences: list[list[str]] | None, path: Pa
         f"{path}: ngram of order {len(estimate.orders)}, {sum(len(one.symbol) for one in estimate.orders)} entries"
     )
     if dev_sentences:
-        from kaldi_qlm.models.loading import load_model
+        from kaldi_qlm.models.loading import load_language_model
         from kaldi_qlm.models.perplexity import perplexity
 
-        summary += f", dev perplexity {perplexity(load_model(path), dev_sentences).perplexity:.2f}"
+        summary += f", dev perplexity {perplexity(load_language_model(path), dev_sentences).perplexity:.2f}"
     print(summary)
-
-
-class _Display:
-    def __init__(self, update: Callable[..., None]) -> None:
-        self._update = update
-
-    def step(self, epoch: int, share_done: float) -> None:
-        self._update(description=f"epoch {epoch}", completed=share_done)
-
-    def epoch(self, epoch: "Epoch") -> None:
-        training, dev = math.exp(min(epoch.training_loss, 99)), math.exp(min(epoch.dev_loss, 99))
-        note(f"epoch {epoch.number:2}  perplexity: training {training:.2f}, dev {dev:.2f}  ({epoch.seconds:.0f} s)")

@@ -34,11 +34,10 @@ def command(
     """Find the model weights, LM weight and insertion penalty on a dev set."""
     from kaldi_qlm.rescoring.rescorer import Rescorer
     from kaldi_qlm.rescoring.tune import tune
-    from kaldi_qlm.rescoring.weighting import Weighting
 
     models, grader = [model, *(also or [])], p.make_grader(lang, text, folding, ref_filter, hyp_filter, mode)
     options = Options(nbest, beam, None, old_lm, phi, trust_old_lm, jobs, fork=True, device=device)
-    rescorer = Rescorer(lang, models, Weighting.even(len(models)), options)
+    rescorer = Rescorer(lang, models, options=options)
     tuning = tune(rescorer, grader, p.open_decode(decode, holds))
     tuning.weighting.write(output, models, error_rate=tuning.after.error_rate)
     rows: list[list] = [["", *models, "LMWT", "penalty", "error rate"]]

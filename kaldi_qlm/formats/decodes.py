@@ -1,6 +1,5 @@
 """A decode, wherever it is: a decode directory, a table of lattices, or N-best lists."""
 
-import glob
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain, groupby
@@ -12,7 +11,8 @@ from kaldi_qlm.formats.atomic import atomic_directory
 from kaldi_qlm.formats.decode_dir import JOB_FILES, NUM_JOBS, RECORD, DecodeDirectory
 from kaldi_qlm.formats.lattices import Utterance, read_lattices, write_lattices
 from kaldi_qlm.formats.nbest import are_hypotheses, by_utterance, could_be_hypothesis, read_nbest_tables
-from kaldi_qlm.formats.specifiers import is_specifier, parse_specifier
+from kaldi_qlm.formats.overwriting import refuse_overwriting
+from kaldi_qlm.formats.specifiers import is_specifier
 from kaldi_qlm.formats.streams import Location, is_file
 from kaldi_qlm.lattice import Lattice
 from kaldi_qlm.lattice.core import union
@@ -140,22 +140,8 @@ def _names_directory(location: Location) -> bool:
 
 
 def _refuse_overwriting(output: Location, source: Location) -> None:
-    written = _files_of(output) if is_file(parse_specifier(output).archive or "-") else set()
-    if written & _files_of(source):
-        raise InputError(f"{output}: this would overwrite the input; choose another output")
+    refuse_overwriting([source], [output])
     if _names_directory(output) and any(Path(output).glob(JOB_FILES[0])) and not (Path(output) / RECORD).exists():
         raise InputError(
             f"{output}: it has lattices that kaldi-qlm did not write; choose another output, or remove them"
         )
-
-
-def _files_of(location: Location) -> set[Path]:
-    """The existing files that a location stands for, as far as its text shows."""
-    if _names_directory(location) and Path(location).is_dir():
-        files: Iterable[Path | str] = [Path(location), *Path(location).glob(JOB_FILES[0])]
-    else:
-        parsed = parse_specifier(location)
-        name = parsed.archive or parsed.script or "-"
-        words = (word.strip("|<'\"") for word in str(name).split())
-        files = [name] if is_file(name) else chain.from_iterable(map(glob.glob, words))
-    return {Path(file).resolve() for file in files if Path(file).is_file() or Path(file).is_dir()}

@@ -99,7 +99,8 @@ def _pipe(command: str, writing: bool) -> Iterator[BinaryIO]:
     _open_pipes.add(descriptor)
     try:
         yield stream
-        stream.flush()
+        if writing:
+            stream.flush()
     except BrokenPipeError:
         raise InputError(f"the command '{command.strip()}' stopped reading its input") from None
     finally:

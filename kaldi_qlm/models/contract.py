@@ -9,7 +9,18 @@ from kaldi_qlm.models.vocabulary import Vocabulary
 from kaldi_qlm.ragged import Ragged
 
 
-class LanguageModel(ABC):
+class _AnyModel(ABC):
+    vocabulary: Vocabulary
+    # Whether it reads a sentence from the last symbol to the first.
+    reads_backwards = False
+    # Whether its costs take the place of the old LM's, as probabilities do. If not, they come on top of them.
+    replaces_old_lm = True
+
+    def move_to(self, device: Device) -> None:  # noqa: B027
+        """Do the arithmetic there from now on. A model that gains nothing by it stays on the CPU."""
+
+
+class LanguageModel(_AnyModel):
     """State in, state out, in batches.
 
     A batch of states is an array with one history on each row; only the model knows what a row holds.
@@ -18,11 +29,8 @@ class LanguageModel(ABC):
     once, so the methods change neither the model nor their arguments.
     """
 
-    vocabulary: Vocabulary
     # Whether symbols far back still sway the costs much. If not, the lattice search can merge more.
     has_long_memory = True
-    # Whether it reads a sentence from the last symbol to the first.
-    reads_backwards = False
     # Whether it has no end of sentence, as the paper's QLM. BOUNDARY then costs nothing.
     is_endless = False
 
@@ -42,9 +50,6 @@ class LanguageModel(ABC):
         """The costs of all symbols behind each state, a row for each."""
         rows, symbols = np.divmod(np.arange(len(states) * len(self.vocabulary)), len(self.vocabulary))
         return self.costs(states, rows, symbols).reshape(len(states), -1)
-
-    def move_to(self, device: Device) -> None:  # noqa: B027
-        """Do the arithmetic there from now on. A model that gains nothing by it stays on the CPU."""
 
 
 class LinearModel(LanguageModel):
@@ -78,10 +83,8 @@ class LinearModel(LanguageModel):
         """The cost of `endings[columns]` behind `states[rows]`, less what `prepend` split off."""
 
 
-class SentenceScorer(ABC):
+class SentenceScorer(_AnyModel):
     """A model that judges whole sentences only, which is enough for N-best rescoring."""
-
-    vocabulary: Vocabulary
 
     @abstractmethod
     def sentence_costs(self, sentences: Ragged) -> np.ndarray:

@@ -12,13 +12,13 @@ from kaldi_qlm.formats.tables import read_table
 from kaldi_qlm.formats.vectors import decode_float
 from kaldi_qlm.models.backoff import BackoffModel
 from kaldi_qlm.models.const_arpa import ConstArpa
-from kaldi_qlm.models.contract import LanguageModel
+from kaldi_qlm.models.contract import LanguageModel, Model
 from kaldi_qlm.models.devices import CPU, device_named
 from kaldi_qlm.models.mikolov import MikolovRnn
 from kaldi_qlm.models.store import DESCRIPTION, load_trained
 
 
-def load_model(location: str | Path, device: str = "cpu") -> LanguageModel:
+def load_model(location: str | Path, device: str = "cpu") -> Model:
     """One of our model directories, an ARPA file, or a model of Mikolov's rnnlm: its directory or its file."""
     place, model = device_named(device), _load(Path(location))
     if place is not CPU:
@@ -26,7 +26,14 @@ def load_model(location: str | Path, device: str = "cpu") -> LanguageModel:
     return model
 
 
-def _load(path: Path) -> LanguageModel:
+def load_language_model(location: str | Path, device: str = "cpu") -> LanguageModel:
+    """The same, for work that needs the probability of each symbol."""
+    if not isinstance(model := load_model(location, device), LanguageModel):
+        raise InputError(f"{location}: this model ranks whole sentences and has no probabilities; use `score`")
+    return model
+
+
+def _load(path: Path) -> Model:
     if not path.exists():
         raise InputError(f"{path}: there is no such model; make one with `kaldi-qlm train`")
     if not path.is_dir():

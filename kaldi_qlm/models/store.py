@@ -13,6 +13,7 @@ from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.formats.atomic import atomic_directory
 from kaldi_qlm.models.povm import PovmQlm
 from kaldi_qlm.models.qlm import Qlm
+from kaldi_qlm.models.qmwf import Qmwf
 from kaldi_qlm.models.recurrent import ElmanRnn, Lstm, RecurrentModel, Tslm
 from kaldi_qlm.models.vocabulary import Vocabulary
 
@@ -20,8 +21,8 @@ FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
 TrainedLanguageModel = Qlm | PovmQlm | RecurrentModel
-TrainedModel = TrainedLanguageModel
-KINDS: dict[str, Any] = {kind.kind: kind for kind in (Qlm, PovmQlm, Lstm, ElmanRnn, Tslm)}
+TrainedModel = TrainedLanguageModel | Qmwf
+KINDS: dict[str, Any] = {kind.kind: kind for kind in (Qlm, PovmQlm, Lstm, ElmanRnn, Tslm, Qmwf)}
 # What format 1 did not say.
 _FORMAT_1 = {"reads_backwards": False, "unknown_costs": {}, "unknown_cost": 0.0}
 

@@ -56,7 +56,8 @@ def _record(rescorer: Rescorer, decode: Decode) -> dict[str, object]:
     held: list[dict] = (
         decode.record.get("holds", []) if decode.record else [{"lm": rescorer.old_lm.name, "weight": 1.0}]
     )
-    holds = [{**part, "weight": round(part["weight"] * (1 - sum(weights)), 9)} for part in held]
+    taken = sum(weight for one, weight in zip(rescorer.models, weights, strict=True) if one.model.replaces_old_lm)
+    holds = [{**part, "weight": round(part["weight"] * (1 - taken), 9)} for part in held]
     holds += [{"lm": model.name, "weight": weight} for model, weight in zip(rescorer.models, weights, strict=True)]
     search = {"nbest": rescorer.options.nbest, "beam": rescorer.options.beam, **asdict(rescorer.weighting)}
     return {"input": str(decode.location), "holds": holds, "search": search}

@@ -86,7 +86,9 @@ def score_nbest(
     lattices: Sequence[Lattice], models: Sequence[LabelledModel[Model]], weighting: Weighting, n: int
 ) -> Iterator[ScoredPaths]:
     """The lattices are ordered, and their one LM column is the old LM's."""
-    lists = ((one, cheapest_paths(one, one.costs(weighting.lmwt, weighting.penalty), n)) for one in lattices)
+    setting = weighting.lists_at or (weighting.lmwt, weighting.penalty)
+    lists = ((one, cheapest_paths(one, one.costs(*setting), n)) for one in lattices)
+    comes_on_top = [not one.model.replaces_old_lm for one in models]
     # Short lists are scored together, so that the models still get large batches.
     for batch in batches(lists, lambda item: len(item[1].values), BATCH_SYMBOLS):
         model_costs = []
@@ -100,9 +102,9 @@ def score_nbest(
             columns = [lattice.graph, lattice.acoustic, lattice.label > EPSILON, lattice.lm[:, 0]]
             columns += [labelled.extra_costs(lattice) for labelled in models]
             graph, acoustic, length, old, *extra = (_totals(paths, column) for column in columns)
-            yield ScoredPaths(
-                lattice, paths, graph, acoustic, length, np.column_stack([old, costs + np.transpose(extra)])
-            )
+            # Weighting takes weight · old away for each model. One that comes on top of the old LM gives that back.
+            new = costs + np.transpose(extra) + np.outer(old, comes_on_top)
+            yield ScoredPaths(lattice, paths, graph, acoustic, length, np.column_stack([old, new]))
 
 
 def _totals(paths: Ragged, values: np.ndarray) -> np.ndarray:

@@ -59,9 +59,7 @@ class Rescorer:
         weighting: Weighting | None = None,
         options: Options | None = None,
     ) -> None:
-        self.lang, self.weighting, self.options = Path(lang), weighting or Weighting(), options or Options()
-        if len(models) != len(self.weighting.weights):
-            raise InputError(f"there are {len(models)} models and {len(self.weighting.weights)} weights")
+        self.lang, self.options = Path(lang), options or Options()
         self.words = read_words(self.lang)
         self.models = [
             LabelledModel(load_model(model, self.options.device), self.words, str(model))
@@ -69,6 +67,9 @@ class Rescorer:
             else LabelledModel(model, self.words, type(model).__name__)
             for model in models
         ]
+        self.weighting = (weighting or Weighting(())).completed([labelled.model for labelled in self.models])
+        if len(models) != len(self.weighting.weights):
+            raise InputError(f"there are {len(models)} models and {len(self.weighting.weights)} weights")
 
     @cached_property
     def old_lm(self) -> LabelledModel[LanguageModel]:

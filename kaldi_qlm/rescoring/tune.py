@@ -6,7 +6,7 @@ neighbourhood of the present setting, fits a quadratic to the counts, and moves 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -61,6 +61,7 @@ def tune(rescorer: Rescorer, grader: Grader, source: Location | Decode) -> Tunin
     ranges = np.array([*[_WEIGHT] * len(start.weights), _LOG_LMWT, _PENALTY]).T
     point = np.array([*start.weights, math.log(start.lmwt), start.penalty])
     found = _weighting(_smooth_minimum(lambda at: counts(_weighting(at)).errors, point, *ranges))
+    found = replace(found, lists_at=(start.lmwt, start.penalty) if rescorer.options.nbest else None)
     best = min(start, found, key=lambda weighting: counts(weighting).errors)
     return Tuning(best, counts(start), counts(best))
 

@@ -12,6 +12,9 @@ import numpy as np
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.atomic import atomic_file
 from kaldi_qlm.lattice import Lattice
+from kaldi_qlm.models.contract import Model
+
+_ON_TOP = 0.25
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,9 @@ class Weighting:
     weights: tuple[float, ...] = (0.75,)
     lmwt: float = 10
     penalty: float = 0.0
+    # The LM weight and the penalty to draw N-best lists at, if not those above. Weights that were tuned on
+    # lists hold only for lists that are drawn as those were.
+    lists_at: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if not all(map(math.isfinite, (*self.weights, self.lmwt, self.penalty))) or self.lmwt <= 0:
@@ -32,6 +38,12 @@ class Weighting:
         """The paper's 0.75, split between the models."""
         return cls((cls.weights[0] / num_models,) * num_models)
 
+    def completed(self, models: Sequence[Model]) -> "Weighting":
+        """If there are no weights: even ones, apart from models that come on top of the old LM."""
+        shares = iter(self.even(max(sum(model.replaces_old_lm for model in models), 1)).weights)
+        defaults = tuple(next(shares) if model.replaces_old_lm else _ON_TOP for model in models)
+        return replace(self, weights=self.weights or defaults)
+
     @classmethod
     def read(cls, path: str | Path, models: Sequence[str | Path] = ()) -> "Weighting":
         """What `tune` wrote. Models that are named as they were there get their weights in any order."""
@@ -40,8 +52,9 @@ class Weighting:
             weights, names = [*map(float, tuned["weights"])], [Path(name) for name in tuned.get("models", ())]
             if len(set(names)) == len(weights) and sorted(names) == sorted(map(Path, models)):
                 weights = [weights[names.index(Path(model))] for model in models]
-            return cls(tuple(weights), float(tuned["lmwt"]), float(tuned["penalty"]))
-        except (ValueError, KeyError, TypeError):
+            lists_at = (float(drawn[0]), float(drawn[1])) if (drawn := tuned.get("lists_at")) else None
+            return cls(tuple(weights), float(tuned["lmwt"]), float(tuned["penalty"]), lists_at)
+        except (ValueError, LookupError, TypeError):
             raise InputError(f"{path}: this is not a result of `kaldi-qlm tune`") from None
 
     def write(self, path: str | Path, models: Sequence[str | Path], **notes: object) -> None:

@@ -41,6 +41,16 @@ class SearchingOptimiser(torch.optim.Optimizer):
     """An optimiser that tries several points in a step, and so is given the loss as a function."""
 
 
+def clipping(optimiser: torch.optim.Optimizer, longest: float = 1.0) -> torch.optim.Optimizer:
+    """The same optimiser, which now shortens the gradient to this length before each step."""
+
+    def shorten(*_: object) -> None:
+        torch.nn.utils.clip_grad_norm_([one for group in optimiser.param_groups for one in group["params"]], longest)
+
+    optimiser.register_step_pre_hook(shorten)
+    return optimiser
+
+
 def fit(
     module: Module,
     optimiser: torch.optim.Optimizer,

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from kaldi_qlm.training.corpus import Batch, Corpus
+from kaldi_qlm.training.loop import clipping
 from kaldi_qlm.training.settings import Settings
 
 
@@ -54,7 +55,7 @@ class Network(torch.nn.Module, ABC):
         return torch.autocast("cpu", torch.bfloat16, enabled=self.training and usable)
 
     def adam(self, groups: list[dict] | None = None, clip: bool = True) -> torch.optim.Optimizer:
-        """With gradients clipped to length 1, and `shrinkage` as the weight decay of one step."""
+        """`shrinkage` is the weight decay of one step. Without `clip`, it is set for small, steady gradients."""
         rate = self.settings.learning_rate
         optimiser = torch.optim.AdamW(
             groups or self.parameters(),
@@ -64,10 +65,4 @@ class Network(torch.nn.Module, ABC):
             weight_decay=self.settings.shrinkage / rate,
             fused=next(self.parameters()).device.type in ("cpu", "cuda"),
         )
-
-        def shorten(*_: object) -> None:
-            torch.nn.utils.clip_grad_norm_(self.parameters(), 1.0)
-
-        if clip:
-            optimiser.register_step_pre_hook(shorten)
-        return optimiser
+        return clipping(optimiser) if clip else optimiser

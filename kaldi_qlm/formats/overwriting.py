@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.decode_dir import JOB_FILES
 from kaldi_qlm.formats.specifiers import parse_specifier
 from kaldi_qlm.formats.streams import Location, is_file, read_fields
 
@@ -39,5 +40,9 @@ def _files(names: Iterable[Location]) -> set[Path]:
     files: list[Location] = []
     for name in names:
         words = re.split(r"[\s|<>'\":,]+", str(name))
-        files += [name] if is_file(name) else [file for found in map(glob.glob, words) for file in found]
-    return {Path(file).resolve() for file in files if Path(file).is_file()}
+        files += (
+            [name, *Path(name).glob(JOB_FILES[0])]
+            if is_file(name)
+            else [file for word in words for file in glob.glob(word) if Path(file).is_file()]
+        )
+    return {Path(file).resolve() for file in files if Path(file).is_file() or Path(file).is_dir()}
