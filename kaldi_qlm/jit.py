@@ -4,6 +4,8 @@ numba checks no bounds. Whatever comes from a file is validated before a kernel 
 """
 
 import fcntl
+import importlib
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +14,20 @@ from typing import Any, TypeVar, cast
 import numba
 
 Function = TypeVar("Function", bound=Callable)
+
+
+def _spare_blas() -> None:
+    """With the first kernel, numba would load scipy's BLAS, only to see whether it is there for np.convolve.
+    That takes a tenth of a second, which is a tenth of a small rescoring."""
+    if (blas := "scipy.linalg.cython_blas") not in sys.modules:
+        sys.modules[blas] = cast(Any, None)
+        try:
+            importlib.import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[blas]
+
+
+_spare_blas()
 
 
 def kernel(function: Function) -> Function:

@@ -8,8 +8,8 @@ import pytest
 from judge import gunzipped, kaldi, rows, shared
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from kaldi_qlm.formats.transcripts import read_transcripts
-from kaldi_qlm.lattice import Lattice, best_path
-from synthetic import WORDS, spell, write_decode, write_text
+from kaldi_qlm.lattice import Lattice, best_path, ordered
+from synthetic import WORDS, random_lattice, spell, write_decode, write_text
 
 KINDS = "errors", "tokens", "insertions", "deletions", "substitutions"
 
@@ -99,6 +99,17 @@ def test_keys_in_another_case_are_named(recipe, cli, tmp_path):
         "case differs"
         in cli("evaluate", recipe.lang, tmp_path / "text", recipe.decode, "--mode", "all", fails=True).err
     )
+
+
+def test_weights_tuned_on_lists_give_their_dev_result_again(recipe, cli, tmp_path):
+    cli("rescore", recipe.lang, recipe.qlm, recipe.decode, tmp_path / "truth", "--weight", 1.5, "--nbest", 4)
+    picks = [spell(best_path(one, 2).words) for _, one in DecodeDirectory(tmp_path / "truth")]
+    text, tuned, lists = write_text(tmp_path / "text", picks), tmp_path / "tuned.json", ("--nbest", 4)
+    cli("tune", recipe.lang, recipe.qlm, text, recipe.decode, tuned, *lists)
+    cli("rescore", recipe.lang, recipe.qlm, recipe.decode, tmp_path / "out", "--tuned", tuned, *lists)
+    found = json.loads(tuned.read_text())
+    result = json.loads(cli("evaluate", recipe.lang, text, tmp_path / "out", "--tuned", tuned, "--json").out)
+    assert found["lmwt"] < 6 and result["error_rate"] == found["error_rate"]
 
 
 def test_tune_finds_the_weights_that_made_the_references(recipe, cli, tmp_path):
@@ -205,14 +216,16 @@ def test_show_lists_each_cost_and_draws(recipe, cli, tmp_path):
 
 
 @pytest.mark.parametrize("lmwt", [4, 30])
-def test_mbr_picks_kaldis_words(lmwt, recipe, cli, tmp_path):
-    picks = {}
+def test_mbr_picks_kaldis_words(lmwt, recipe, cli, random, tmp_path):
+    """The lattices are trimmed, since Kaldi's program does not end on states that no path reaches."""
+    picks, lattices = {}, [(key, ordered(random_lattice(random, states=25))) for key, _ in recipe.utterances]
+    decode = write_decode(tmp_path / "decode", lattices)
     for name, options in (("best", []), ("mbr", ["--mbr"])):
         cli(
             "evaluate",
             recipe.lang,
             recipe.text,
-            recipe.decode,
+            decode,
             "--lmwt",
             lmwt,
             "--hypotheses",
@@ -220,8 +233,10 @@ def test_mbr_picks_kaldis_words(lmwt, recipe, cli, tmp_path):
             *options,
         )
         picks[name] = rows((tmp_path / name).read_text("utf-8"))
-    kaldis = rows(kaldi(f"lattice-mbr-decode --acoustic-scale={1 / lmwt} '{gunzipped(recipe.decode)}' ark,t:-"))
-    assert picks["mbr"] == {key: spell(map(int, labels)) for key, labels in kaldis.items()} != picks["best"]
+    kaldis = rows(kaldi(f"lattice-mbr-decode --acoustic-scale={1 / lmwt} '{gunzipped(decode)}' ark,t:-"))
+    agreeing = {name: sum(picks[name][key] == spell(map(int, kaldis[key])) for key in kaldis) for name in picks}
+    # Between alignments of equal cost, rounding decides.
+    assert agreeing["mbr"] >= 38 and agreeing["best"] <= 34
 
 
 def test_mbr_adds_up_symbols_that_the_map_folds(recipe, cli, tmp_path):

@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -69,6 +70,9 @@ def test_the_two_ways_to_back_off_really_differ(recipe, sentences):
         "fstconvert --fst_type=const --fst_align - converted.fst; cat converted.fst",
         "fstsymbols --isymbols={lang}/words.txt --osymbols={lang}/words.txt",
         "fstproject",
+        "fstarcsort",
+        "fstarcsort | gzip",
+        "fstarcsort --sort_type=olabel | fstconvert --fst_type=const",
         "fstproject --project_type=output | fstrmepsilon",
     ],
 )
@@ -105,6 +109,12 @@ def test_another_recipes_lang_is_noticed(name, cli, tmp_path):
     lang, model = shared("timit/data/lang_test_bg"), shared("rnnlm/small/h8_c1.bin")
     message = cli("rescore", lang, model, shared(f"recipes/{name}/decode"), tmp_path / "out", fails=True).err
     assert "lat.1.gz: utterance " in message and "G.fst is not the LM in these lattices" in message
+
+
+def test_a_sorted_grammar_is_used_where_it_lies(recipe, tmp_path):
+    kaldi(f"fstarcsort {recipe.lang}/G.fst {tmp_path}/G.fst")
+    model = load_old_lm(tmp_path / "G.fst", read_words(recipe.lang))
+    assert str(tmp_path / "G.fst") in Path("/proc/self/maps").read_text() and len(model.vocabulary) == 6
 
 
 def test_two_old_lms_need_a_choice(recipe, cli, tmp_path):

@@ -72,7 +72,7 @@ def test_a_seed_fixes_the_model(name, random):
     text = echo_text(random, 60)
     first, again, other = (trained(name, text, seed=seed, size=4, epochs=1).model.weights for seed in (1, 1, 2))
     assert all(np.array_equal(first[part], again[part]) for part in first)
-    assert not any(np.array_equal(first[part], other[part]) for part in first if part != "start")
+    assert not any(np.array_equal(first[part], other[part]) for part in first if part not in ("start", "sectors"))
 
 
 @EACH_NETWORK

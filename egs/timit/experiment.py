@@ -1,8 +1,7 @@
-"""What `tables.py` and `records.py` share: a recipe's files, commands that are run once, and the error rates."""
+"""What `tables.py` and `records.py` share: a recipe's files, its models, and the error rates."""
 
 import argparse
 import shlex
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from kaldi_qlm.evaluation.normalising import Normaliser
 from kaldi_qlm.formats.phone_map import read_phone_map
 from kaldi_qlm.formats.symbols import read_words
 from kaldi_qlm.formats.transcripts import read_transcripts
+from workshop import Workshop
 
 # Kaldi's directories, and the paper's names for them.
 SYSTEMS = {"tri1": "tri1", "tri2": "tri2", "tri3": "tri3", "sgmm2_4": "SGMM2", "tri4_nnet": "Dan NN"}
@@ -26,13 +26,14 @@ class Decodes:
     test: Path
 
 
-class Experiment:
+class Experiment(Workshop):
     def __init__(self, parser: argparse.ArgumentParser):
         parser.add_argument("recipe", type=Path, help="a directory like egs/timit/s5, with its decodes; only read")
         parser.add_argument("work", type=Path, help="for models and results; a second run does only what is missing")
         parser.add_argument("--train-opts", default="", help="for every network, as in '--epochs 2' for a quick try")
         self.arguments = parser.parse_args()
-        self.recipe, self.work = self.arguments.recipe, self.arguments.work
+        super().__init__(self.arguments.work)
+        self.recipe = self.arguments.recipe
         self.lang, self.map = self.recipe / "data/lang_test_bg", self.recipe / "conf/phones.60-48-39.map"
         for needed in (self.lang, self.map, *map(self.text, ("train", "dev", "test"))):
             if not needed.exists():
@@ -66,23 +67,6 @@ class Experiment:
         also = [part for model in models[1:] for part in ("--also", model)]
         return self.make(name, lambda path: ["rescore", lang, models[0], source, path, *also, "--keep-going", *options])
 
-    def make(self, name, command_for):
-        """Run the kaldi-qlm command that makes `name`, unless the same one has ended well before."""
-        path, receipt = self.work / name, self.work / "done" / name.replace("/", ".")
-        command = [*map(str, command_for(path))]
-        if not (path.exists() and receipt.exists() and receipt.read_text() == shlex.join(command)):
-            print("kaldi-qlm", shlex.join(command), file=sys.stderr, flush=True)
-            for directory in (path.parent, receipt.parent):
-                directory.mkdir(parents=True, exist_ok=True)
-            # What was made from the old output is out of date too.
-            for other in receipt.parent.iterdir():
-                if other == receipt or str(path) in shlex.split(other.read_text()):
-                    other.unlink()
-            if subprocess.run([sys.executable, "-m", "kaldi_qlm", *command], stdout=sys.stderr).returncode:
-                sys.exit(1)
-            receipt.write_text(shlex.join(command))
-        return path
-
     def picked(self, dev, test, **sweep):
         """The test decode, to be scored at the LM weight and the penalty that are best on dev."""
         best = evaluate(self.dev, dev, **sweep).best
@@ -96,10 +80,3 @@ def rate_cell(system, is_baseline):
     """The error rate, with its 95% interval or that of its change."""
     low, high = system.interval if is_baseline else system.change_interval
     return f"{system.result.counts.error_rate:.2f} ±{(high - low) / 2:.2f}"
-
-
-def markdown(rows):
-    cells = [[f"{cell:.2f}" if isinstance(cell, float) else str(cell or "") for cell in row] for row in rows]
-    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in cells)

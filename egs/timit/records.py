@@ -6,11 +6,12 @@ import shlex
 
 import numpy as np
 
-from experiment import SYSTEMS, Experiment, markdown, rate_cell
+from experiment import SYSTEMS, Experiment, rate_cell
 from kaldi_qlm.formats.transcripts import read_transcripts
 from kaldi_qlm.models.loading import load_model
 from kaldi_qlm.models.perplexity import perplexity
 from kaldi_qlm.rescoring.weighting import Weighting
+from workshop import markdown
 
 TEACHERS = {"lstm": "lstm", "lstm-2": "lstm --seed 1", "qlm": "qlm"}
 # The models of each entry, all of them tuned together.

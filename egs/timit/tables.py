@@ -8,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.figure import Figure
 
-from experiment import SYSTEMS, Decodes, Experiment, markdown, rate_cell
+from experiment import SYSTEMS, Decodes, Experiment, rate_cell
 from kaldi_qlm.formats.transcripts import read_transcripts
 from kaldi_qlm.models.loading import load_model
 from kaldi_qlm.models.perplexity import perplexity
 from paper import TABLE_1, TABLE_2
+from workshop import markdown
 
 # Each column's model, and whether it rescores N-best lists.
 COLUMNS = {

@@ -43,6 +43,6 @@ def _files(names: Iterable[Location]) -> set[Path]:
         files += (
             [name, *Path(name).glob(JOB_FILES[0])]
             if is_file(name)
-            else [file for word in words for file in glob.glob(word) if Path(file).is_file()]
+            else [file for found in map(glob.glob, words) for file in found if Path(file).is_file()]
         )
     return {Path(file).resolve() for file in files if Path(file).is_file() or Path(file).is_dir()}

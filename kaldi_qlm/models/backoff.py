@@ -6,25 +6,25 @@ symbol that has no arc of its own. The costs differ wherever backing off undercu
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.arpa import Ngrams
-from kaldi_qlm.formats.openfst import Grammar
+from kaldi_qlm.formats.grammar import ARC, COST, LABEL, TARGET, Grammar
 from kaldi_qlm.formats.symbols import SymbolTable
 from kaldi_qlm.jit import kernel
 from kaldi_qlm.models.contract import LanguageModel
 from kaldi_qlm.models.vocabulary import BOUNDARY, BOUNDARY_SYMBOL, Vocabulary, unknown_among
-from kaldi_qlm.ragged import offsets_of
 
-_BACKOFF = -1
+# What a step may be asked for instead of a label: the final cost, or only to follow the epsilons.
+_END, _STAY = -1, -2
 _NO_STATE = -1
 # Residual costs are whole multiples of this, so that rounding does not tell equal states apart.
 _RESIDUAL_UNIT = 2.0**-16
 # How many states of a grammar that is no n-gram model one history may be in at once.
 _MOST_STATES_AT_ONCE = 64
+_DAMAGED, _UNSORTED, _AMBIGUOUS, _SOUND = range(4)
 
 
 class BackoffModel(LanguageModel):
@@ -33,78 +33,70 @@ class BackoffModel(LanguageModel):
 
     has_long_memory = False
 
-    def __init__(self, vocabulary: Vocabulary, grammar: Grammar, phi: bool) -> None:
-        """The grammar's labels are the vocabulary's numbers, and -1 on back-off arcs."""
-        self.vocabulary, self._phi = vocabulary, phi
-        # Final costs become arcs; and one more state, in front of the start, leads there.
-        finals, self._entry = np.flatnonzero(grammar.final < np.inf), len(grammar.final)
-        source = np.concatenate([grammar.source, finals, [self._entry]])
-        label = np.concatenate([grammar.label, np.full(len(finals) + 1, BOUNDARY)])
-        target = np.concatenate([grammar.target, np.full(len(finals) + 1, grammar.start)])
-        cost = np.concatenate([grammar.cost, grammar.final[finals], [0]])
-        keys = source * (len(vocabulary) + 1) + label
-        order = np.argsort(keys, kind="stable")
-        self._arcs = (
-            offsets_of(np.bincount(source)),
-            label[order].astype(np.int32),
-            cost[order].astype(np.float32),
-            target[order].astype(np.int32),
-        )
-        levels = _backoff_levels(grammar) if np.diff(keys[order]).all() else None
+    def __init__(self, grammar: Grammar, words: SymbolTable, phi: bool = False) -> None:
+        """Back-off arcs have an epsilon or #0."""
+        marker = words.labels.get("#0", 0)
+        is_used, lower = np.zeros(max(words.symbols) + 1, bool), np.empty(len(grammar.final), np.int32)
+        verdict, label = _survey(_arcs(grammar, marker), is_used, lower)
+        if verdict == _UNSORTED:
+            grammar = grammar.sorted(marker)
+            verdict, label = _survey(_arcs(grammar, marker), is_used, lower)
+        if verdict == _DAMAGED or not (grammar.final > -np.inf).all():
+            words.spell([label] * (label > 0))
+            raise InputError("the FST is damaged: an arc has an impossible target, label or cost")
+        labels = np.flatnonzero(is_used)
+        if BOUNDARY_SYMBOL in (symbols := words.spell(labels.tolist())):
+            raise InputError(f"it has arcs for {BOUNDARY_SYMBOL}; make it with arpa2fst --disambig-symbol=#0")
+        levels = _backoff_levels(lower) if verdict == _SOUND else None
         if phi and levels is None:
             raise InputError("phi matching needs an n-gram model, with one arc per symbol and one back-off arc")
-        self._width = 1 if phi else levels or min(self._entry, _MOST_STATES_AT_ONCE)
-
-    @classmethod
-    def from_fst(cls, grammar: Grammar, words: SymbolTable, phi: bool = False) -> "BackoffModel":
-        labels, which = np.unique(grammar.label, return_inverse=True)
-        symbols = words.spell(labels[labels > 0].tolist())
-        vocabulary = Vocabulary(symbol for symbol in symbols if symbol not in ("#0", BOUNDARY_SYMBOL))
-        if BOUNDARY_SYMBOL in symbols:
-            raise InputError(f"it has arcs for {BOUNDARY_SYMBOL}; make it with arpa2fst --disambig-symbol=#0")
-        numbers = [_BACKOFF] * (len(labels) - len(symbols)) + [vocabulary.numbers.get(s, _BACKOFF) for s in symbols]
-        return cls(vocabulary, replace(grammar, label=np.array(numbers, np.int64)[which]), phi)
+        self.vocabulary, self._labels = Vocabulary(symbols), np.append(_END, labels)
+        self._grammar, self._arcs, self._phi = grammar, _arcs(grammar, marker), phi
+        self._width = 1 if phi else levels or min(len(lower), _MOST_STATES_AT_ONCE)
 
     @classmethod
     def from_arpa(cls, ngrams: Ngrams, phi: bool = True) -> "BackoffModel":
-        symbols = [symbol for (symbol,) in ngrams[0] if symbol not in ("<s>", BOUNDARY_SYMBOL)]
+        symbols = [symbol for (symbol,) in ngrams[0] if symbol not in ("<s>", BOUNDARY_SYMBOL, "#0")]
         if (BOUNDARY_SYMBOL,) not in ngrams[0]:
             raise InputError(f"the model has no {BOUNDARY_SYMBOL}; estimate it on text with sentence boundaries")
-        vocabulary = Vocabulary(symbols, unknown_among(symbols))
-        return cls(vocabulary, _grammar_of(ngrams, vocabulary), phi)
+        vocabulary = Vocabulary(symbols)
+        model = cls(_grammar_of(ngrams, vocabulary), SymbolTable(vocabulary.numbers), phi)
+        model.vocabulary.unknown = unknown_among(model.vocabulary)
+        return model
 
     def start(self) -> np.ndarray:
         entry = np.full((1, self._width, 2), _NO_STATE, np.int32)
-        entry[0, 0] = self._entry, 0
-        return self.advance(entry, np.array([0]), np.array([BOUNDARY]))
+        entry[0, 0] = self._grammar.start, 0
+        return self._step(entry, np.array([0]), np.array([_STAY]), advancing=True)[1]
 
     def costs(self, states: np.ndarray, rows: np.ndarray, symbols: np.ndarray) -> np.ndarray:
-        return self._step(states, rows, symbols, advancing=False)[0]
+        return self._step(states, rows, self._labels[symbols], advancing=False)[0]
 
     def advance(self, states: np.ndarray, rows: np.ndarray, symbols: np.ndarray) -> np.ndarray:
-        return self._step(states, rows, symbols, advancing=True)[1]
+        return self._step(states, rows, self._labels[symbols], advancing=True)[1]
 
     def _step(
-        self, states: np.ndarray, rows: np.ndarray, symbols: np.ndarray, advancing: bool
+        self, states: np.ndarray, rows: np.ndarray, labels: np.ndarray, advancing: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         costs = np.empty(len(rows), np.float32)
         advanced = np.full((len(rows) * advancing, self._width, 2), _NO_STATE, np.int32)
-        rows, symbols = rows.astype(np.int64, copy=False), symbols.astype(np.int64, copy=False)
-        if not _step(*self._arcs, self._phi, states, rows, symbols, costs, advanced):
+        rows = rows.astype(np.int64, copy=False)
+        if not _step(self._arcs, self._grammar.final, self._phi, states, rows, labels, costs, advanced):
             raise InputError("the grammar is too ambiguous to follow; run it through fstdeterminizestar")
         return costs, advanced
 
 
-def _backoff_levels(grammar: Grammar) -> int | None:
+def _arcs(grammar: Grammar, marker: int) -> tuple:
+    return grammar.first, grammar.count, grammar.words, grammar.words.view(np.float32), marker
+
+
+def _backoff_levels(lower: np.ndarray) -> int | None:
     """How many states the longest chain of back-off arcs has; None if it has no end."""
-    backs_off = grammar.label == _BACKOFF
-    lower = np.full(len(grammar.final), _NO_STATE)
-    lower[grammar.source[backs_off]] = grammar.target[backs_off]
-    states = np.arange(len(lower))
+    states = lower
     for levels in range(1, _MOST_STATES_AT_ONCE):
-        states = lower[states]
         if not len(states := states[states != _NO_STATE]):
             return levels
+        states = lower[states]
     return None
 
 
@@ -122,7 +114,7 @@ def _grammar_of(ngrams: Ngrams, vocabulary: Vocabulary) -> Grammar:
     for section in ngrams:
         for ngram, (probability, backoff) in section.items():
             if ngram in states:
-                arcs.append((states[ngram], longest_known(ngram[1:]), _BACKOFF, backoff))
+                arcs.append((states[ngram], longest_known(ngram[1:]), 0, backoff))
             source, symbol = states.get(ngram[:-1]), vocabulary.numbers.get(ngram[-1])
             if source is not None and symbol == BOUNDARY:
                 final[source] = -math.log(10) * probability
@@ -130,41 +122,82 @@ def _grammar_of(ngrams: Ngrams, vocabulary: Vocabulary) -> Grammar:
                 arcs.append((source, longest_known(ngram), symbol, probability))
     table = np.array(arcs).reshape(-1, 4)
     sources, targets, labels = table[:, :3].astype(np.int64).T
-    return Grammar(longest_known(("<s>",)), final, sources, targets, labels, -math.log(10) * table[:, 3])
+    return Grammar.from_arcs(longest_known(("<s>",)), final, sources, labels, -math.log(10) * table[:, 3], targets)
+
+
+@kernel
+def _split(first: int, count: int, words: np.ndarray, marker: int) -> tuple[int, int, int, int]:
+    """Where a state's arcs for symbols begin and end; and those that back off, in front of them or behind."""
+    begin = middle = first
+    end = first + ARC * np.int64(count)
+    while middle < end and (words[middle + LABEL] == 0 or words[middle + LABEL] == marker):
+        middle += ARC
+    if middle > begin:
+        return middle, end, begin, middle
+    middle = end
+    while middle > begin and (words[middle - ARC + LABEL] == 0 or words[middle - ARC + LABEL] == marker):
+        middle -= ARC
+    return begin, middle, middle, end
+
+
+@kernel
+def _survey(arcs: tuple, is_used: np.ndarray, lower: np.ndarray) -> tuple[int, int]:
+    """Check every arc, mark the labels in use, and note where each state backs off to. Gives the worst finding,
+    and any label that is beyond `is_used`."""
+    first, count, words, costs, marker = arcs
+    verdict = _SOUND
+    for state in range(len(first)):
+        begin, end, backoff, backoff_end = _split(first[state], count[state], words, marker)
+        for arc in range(min(begin, backoff), max(end, backoff_end), ARC):
+            label = words[arc + LABEL]
+            if not (
+                0 <= words[arc + TARGET] < len(first) and 0 <= label < len(is_used) and costs[arc + COST] > -np.inf
+            ):
+                return _DAMAGED, label * (label >= len(is_used))
+            if begin <= arc < end:
+                before = words[arc - ARC + LABEL] if arc > begin else 0
+                if label == 0 or label == marker or label < before:
+                    verdict = min(verdict, _UNSORTED)
+                else:
+                    verdict, is_used[label] = min(verdict, _AMBIGUOUS if label == before else _SOUND), True
+        lower[state] = words[backoff + TARGET] if backoff < backoff_end else _NO_STATE
+        verdict = min(verdict, _AMBIGUOUS if backoff_end - backoff > ARC else _SOUND)
+    return verdict, 0
 
 
 @kernel
 def _step(
-    first_arcs: np.ndarray,
-    label: np.ndarray,
-    cost: np.ndarray,
-    target: np.ndarray,
+    arcs: tuple,
+    final: np.ndarray,
     phi: bool,
     states: np.ndarray,
     rows: np.ndarray,
-    symbols: np.ndarray,
+    labels: np.ndarray,
     costs: np.ndarray,
     advanced: np.ndarray,
 ) -> bool:
     """Fill `costs`, and `advanced` if it has rows. False if a set of states outgrows its row."""
+    first, count, words, weights, marker = arcs
     width = states.shape[1]
     members, totals = np.empty(width + 1, np.int32), np.empty(width + 1)
     for item in range(len(rows)):
-        symbol, size = symbols[item], 0
+        label, size = labels[item], 0
         for slot in range(width):
             state, so_far = states[rows[item], slot, 0], states[rows[item], slot, 1] * _RESIDUAL_UNIT
             while state != _NO_STATE:
-                first, stop = first_arcs[state], first_arcs[state + 1]
-                arc, span = first, stop - first
+                arc, end, backoff, backoff_end = _split(first[state], count[state], words, marker)
+                span = (end - arc) // ARC
                 while span > 1:
-                    arc += (span >> 1) * (label[arc + (span >> 1) - 1] < symbol)
+                    arc += ARC * (span >> 1) * (words[arc + ARC * ((span >> 1) - 1) + LABEL] < label)
                     span -= span >> 1
-                while arc < stop and label[arc] == symbol and size <= width:
-                    size = _offer(members, totals, size, target[arc], so_far + cost[arc])
-                    arc += 1
+                while arc < end and words[arc + LABEL] == label and size <= width:
+                    size = _offer(members, totals, size, words[arc + TARGET], so_far + weights[arc + COST])
+                    arc += ARC
+                if label < 0:
+                    size = _offer(members, totals, size, state, so_far + (final[state] if label == _END else 0.0))
                 state = _NO_STATE
-                if phi and size == 0 and first < stop and label[first] == _BACKOFF:
-                    state, so_far = target[first], so_far + cost[first]
+                if phi and size == 0 and backoff < backoff_end:
+                    state, so_far = words[backoff + TARGET], so_far + weights[backoff + COST]
         least = np.inf
         for slot in range(size):
             least = min(least, totals[slot])
@@ -176,10 +209,10 @@ def _step(
             slot = 0
             while slot < size <= width:
                 state, so_far = members[slot], totals[slot]
-                arc = first_arcs[state]
-                while arc < first_arcs[state + 1] and label[arc] == _BACKOFF and size <= width:
-                    size = _offer(members, totals, size, target[arc], so_far + cost[arc])
-                    arc += 1
+                _, _, arc, end = _split(first[state], count[state], words, marker)
+                while arc < end and size <= width:
+                    size = _offer(members, totals, size, words[arc + TARGET], so_far + weights[arc + COST])
+                    arc += ARC
                 slot += 1
             if before == (size, totals[:size].sum()):
                 break

@@ -5,7 +5,7 @@ from pathlib import Path
 from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.formats.arpa import read_arpa
 from kaldi_qlm.formats.carpa import read_carpa
-from kaldi_qlm.formats.openfst import read_grammar
+from kaldi_qlm.formats.grammar import read_grammar
 from kaldi_qlm.formats.rnnlm import is_rnnlm_file, read_rnnlm
 from kaldi_qlm.formats.symbols import SymbolTable
 from kaldi_qlm.formats.tables import read_table
@@ -82,4 +82,4 @@ def load_old_lm(path: Path, words: SymbolTable, phi: bool = False) -> LanguageMo
     with located(path):
         if isinstance(content, list):
             return BackoffModel.from_arpa(content, phi)
-        return BackoffModel.from_fst(content, words, phi)
+        return BackoffModel(content, words, phi)

@@ -1,1 +1,1 @@
-"""Training. The only package that imports torch."""
+"""Training language models: the networks, the one loop, and n-gram estimation."""

@@ -26,8 +26,8 @@ def table_cost(blocks: torch.Tensor, start: torch.Tensor, batch: Batch) -> torch
     if batch.targets is None:
         return -torch.cat(chances).log() @ placed(batch.weights[sentences])
     in_order, rows = torch.cat(states)[placed(np.lexsort([positions, sentences]))], blocks.unbind()
-    parts = batch.targets_by_previous()
-    return torch.stack([cross_entropy(rows[one], in_order[placed(at)], placed(aims)) for one, at, aims in parts]).sum()
+    groups = batch.targets_by_previous()
+    return torch.stack([cross_entropy(rows[one], in_order[placed(at)], placed(aims)) for one, at, aims in groups]).sum()
 
 
 def cross_entropy(blocks: torch.Tensor, states: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

@@ -60,7 +60,7 @@ class Network(torch.nn.Module, ABC):
         optimiser = torch.optim.AdamW(
             groups or self.parameters(),
             rate,
-            betas=(0.9, 0.999 if clip else 0.98),
+            betas=(0.9, 0.999) if clip else (0.8, 0.98),
             eps=1e-8 if clip else 1e-12,
             weight_decay=self.settings.shrinkage / rate,
             fused=next(self.parameters()).device.type in ("cpu", "cuda"),

@@ -47,33 +47,40 @@ KINDS = "qlm", "lstm", "rnn", "tslm"
 FORMS = "direct", "unitary", "paper", "povm"
 
 _DIRECT = Settings(40, epochs=45, patience=3, batch_size=128, learning_rate=3000, averaging=0.95, shrinkage=5e-4)
-# Each network's settings, chosen on TIMIT's dev text.
+_POVM = Settings(4, epochs=12, patience=2, batch_size=128, learning_rate=0.01, averaging=0.995, code_size=32)
+# Each network's settings, chosen on TIMIT's dev text; the POVM's, on the Penn Treebank's.
 DEFAULTS = {
     "direct": _DIRECT,
     "unitary": replace(_DIRECT, size=10),
     "paper": Settings(10, epochs=30, patience=3, batch_size=1, learning_rate=1),
-    "povm": Settings(
-        4, 12, 2, batch_size=128, learning_rate=0.01, averaging=0.995, dropout=0.2, shrinkage=1e-3, code_size=32
-    ),
+    "povm": replace(_POVM, cooling=0.3, dropout=0.2, shrinkage=1e-3),
     "lstm": Settings(512, epochs=32, patience=4, batch_size=64, learning_rate=0.005, averaging=0.995, dropout=0.6),
     "rnn": Settings(384, epochs=60, patience=4, batch_size=64, learning_rate=0.002, averaging=0.99, dropout=0.2),
     "tslm": Settings(256, epochs=40, patience=4, batch_size=64, learning_rate=0.002, averaging=0.99, dropout=0.2),
 }
 # What differs for words, chosen on the Penn Treebank's dev text.
-_WORDS = {"size": 256, "epochs": 20, "patience": 3, "batch_size": 128, "averaging": 0.997, "shrinkage": 5e-4}
+_WORDS = {
+    "size": 256,
+    "epochs": 12,
+    "patience": 4,
+    "batch_size": 64,
+    "averaging": 0.997,
+    "cooling": 0.3,
+    "shrinkage": 3e-4,
+}
 _FOR_WORDS: dict[str, dict[str, Any]] = {
     "lstm": _WORDS | {"learning_rate": 0.005, "dropout": 0.25},
-    "rnn": _WORDS | {"learning_rate": 0.002, "dropout": 0.15},
+    "rnn": _WORDS | {"learning_rate": 0.002, "dropout": 0.2},
     "tslm": _WORDS | {"learning_rate": 0.002, "dropout": 0.15},
 }
 # A teacher's text is endless, so little is needed against overfitting.
 _TAUGHT_TABLE = {
-    "epochs": 40,
-    "patience": 40,
+    "epochs": 32,
+    "patience": 32,
     "batch_size": 256,
-    "learning_rate": 0.1,
+    "learning_rate": 0.25,
     "cooling": 0.7,
-    "shrinkage": 1e-3,
+    "shrinkage": 5e-5,
 }
 _WITH_TEACHER: dict[str, dict[str, Any]] = {
     "direct": _TAUGHT_TABLE,
