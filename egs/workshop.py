@@ -1,8 +1,10 @@
 """What the recipes' scripts share: commands that are run only once, and tables. It is linked into each recipe."""
 
 import shlex
-import subprocess
 import sys
+from contextlib import redirect_stdout
+
+from kaldi_qlm.cli import run
 
 
 class Workshop:
@@ -21,8 +23,9 @@ class Workshop:
             for other in receipt.parent.iterdir():
                 if other == receipt or str(path) in shlex.split(other.read_text()):
                     other.unlink()
-            if subprocess.run([sys.executable, "-m", "kaldi_qlm", *command], stdout=sys.stderr).returncode:
-                sys.exit(1)
+            with redirect_stdout(sys.stderr):
+                if status := run(command):
+                    sys.exit(status)
             receipt.write_text(shlex.join(command))
         return path
 

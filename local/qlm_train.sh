@@ -21,7 +21,7 @@ if [ $# -ne 2 ]; then
   cat >&2 <<END
 Usage: $0 [options] <data-dir> <model-dir>
  e.g.: $0 --dev data/dev data/train exp/qlm
-  --kind <qlm|lstm|rnn>   # default: qlm
+  --kind <kind>           # qlm, lstm, rnn or tslm; default: qlm
   --dev <data-dir>        # for early stopping; by default some training text is held out
   --seed <n>
   --train-opts <options>  # for kaldi-qlm train, as in "--size 20"

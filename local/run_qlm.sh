@@ -26,7 +26,7 @@ set -eo pipefail
 if [ $# -ne 0 ]; then
   cat >&2 <<END
 Usage: $0 [options]
-  --kind <qlm|lstm|rnn>    # what to train; default: qlm
+  --kind <kind>            # qlm, lstm, rnn or tslm; default: qlm
   --model <model-dir>      # use this model instead of training exp/<kind>
   --suffix <name>          # of the outputs; default: the model directory's name
   --weight <w>             # the model's share of the LM cost; default: 0.75, as in the paper

@@ -2,21 +2,29 @@ import json
 import math
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 import torch
 
-from judge import shared
+from judge import kaldi, shared
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.decode_dir import DecodeDirectory
+from kaldi_qlm.formats.lattices import read_lattices, write_lattices
+from kaldi_qlm.formats.symbols import read_words
 from kaldi_qlm.formats.transcripts import read_transcripts
+from kaldi_qlm.lattice import best_path
 from kaldi_qlm.models.loading import load_model
 from kaldi_qlm.models.perplexity import perplexity
 from kaldi_qlm.models.scoring import score
+from kaldi_qlm.rescoring.rescorer import Rescorer
+from kaldi_qlm.rescoring.weighting import Weighting
 from kaldi_qlm.training.checkpoint import Checkpoint
 from kaldi_qlm.training.corpus import encode_dev, split
 from kaldi_qlm.training.heads import Head
 from kaldi_qlm.training.lexicon import choose_vocabulary
+from kaldi_qlm.training.ngram import train_ngram
 from kaldi_qlm.training.products import Products
 from kaldi_qlm.training.qlm import DirectQlm
 from kaldi_qlm.training.settings import settings_for
@@ -276,3 +284,35 @@ def test_the_commands_train_then_score(cli, random, tmp_path):
     assert math.exp(sum(map(float, costs.values())) / (result["tokens"] + 80)) == pytest.approx(result["perplexity"])
     message = cli("score", model, write_text(tmp_path / "other", [["a"], ["A"]]), fails=True).err
     assert "other: utterance utt001: the model lacks the symbol 'A'; it has 'a'" in message
+
+
+def graph_cost(lattice, labels):
+    """Of the one path with these labels in a deterministic lattice."""
+    state, cost = lattice.start, 0.0
+    for label in [*labels, -1]:
+        (arc,) = np.flatnonzero((lattice.source == state) & (lattice.label == label))
+        state, cost = lattice.target[arc], cost + lattice.graph[arc]
+    return cost
+
+
+@pytest.mark.parametrize(
+    "name", ["qlm", "qlm unitary", "qlm paper", "qlm povm", "lstm deep", "rnn backwards", "tslm", "ngram"]
+)
+@pytest.mark.parametrize("source", ["usc-phones", "punjabi-digits", "yesno"])
+def test_other_peoples_recipes_are_rescored_with_every_kind_of_model(source, name, tmp_path):
+    """Kaldi takes the old LM out of the best path, and the model's own score of its words must be what is left."""
+    root = shared(f"recipes/{source}")
+    text, words = [*read_transcripts(root / "train.txt").values()][:300], read_words(root / "lang")
+    if name == "ngram":
+        train_ngram(text, words=words.labels).save(tmp_path / "model")
+    else:
+        trained(name, text, size=2, epochs=1, words=words.labels).save(tmp_path / "model")
+    model, utterances = load_model(tmp_path / "model"), [*islice(DecodeDirectory(root / "decode"), 8)]
+    write_lattices(tmp_path / "in", utterances)
+    grammar = f"fstproject --project_type=output {root}/lang/G.fst |"
+    kaldi(f"lattice-lmrescore --lm-scale=-1 ark:{tmp_path}/in '{grammar}' ark:{tmp_path}/without")
+    without = dict(read_lattices(tmp_path / "without"))
+    for key, lattice in Rescorer(root / "lang", [model], Weighting((1.0,)))(utterances):
+        best = best_path(lattice)
+        expected = graph_cost(without[key], best.words) + score(model, {key: words.spell(best.words)})[key]
+        assert best.graph == pytest.approx(expected, abs=0.02)

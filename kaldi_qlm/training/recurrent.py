@@ -14,6 +14,7 @@ from kaldi_qlm.training.network import Network
 from kaldi_qlm.training.settings import MOST_PHONES, Settings
 
 _PHONE_WIDTH = 64
+_TENSOR_RATE = 0.25
 # In running text, gradients go back this many symbols.
 STRETCH = 35
 
@@ -73,7 +74,12 @@ class RecurrentNetwork(Network):
         return costs @ self.tensor(np.repeat(batch.weights, batch.lengths))
 
     def optimiser(self) -> torch.optim.Optimizer:
-        return self.adam()
+        if self.kind != "tslm":
+            return self.adam()
+        # Nothing saturates in a TSLM, so its layers need shorter steps than its embeddings.
+        others = [weight for name, weight in self.named_parameters() if not name.startswith("layers")]
+        rate = self.settings.learning_rate * _TENSOR_RATE
+        return self.adam([{"params": others}, {"params": [*self.layers.parameters()], "lr": rate}])
 
     def steps(self, corpus: Corpus) -> int:
         if not self.settings.carry_state:

@@ -25,6 +25,8 @@ Codes = Mapping[str, Sequence[float]]
 # Conjugate gradient starts on this share of the text, and has nearly all of it after this many epochs.
 _FIRST_SHARE, _EPOCHS_TO_GROW = 0.1, 10
 _BATCHES_PER_EPOCH = 2
+# ρ0 gives 0 to a symbol that never came first, which would leave no state to go on from.
+_LEAST_CHANCE = 1e-10
 _FACTORING_STEPS, _FACTORING_RATE = 40, 0.4
 
 
@@ -96,7 +98,7 @@ class UnitaryQlm(Network):
             return blocks
         # The first symbol is drawn from ρ0 and leaves the ancilla as it is; the end is free.
         identity = torch.eye(size).to(blocks)
-        first = self.first_symbols[BOUNDARY + 1 :, None, None].sqrt() * identity
+        first = self.first_symbols[BOUNDARY + 1 :, None, None].clamp(min=_LEAST_CHANCE).sqrt() * identity
         return torch.cat([identity.expand(len(blocks) + 1, 1, -1, -1), torch.cat([first[None], blocks])], 1)
 
     def _evolved_rows(self) -> torch.Tensor:
