@@ -100,5 +100,5 @@ def _find_arcs(words: np.ndarray, first: np.ndarray) -> bool:
         if at + 3 > len(words) or words[at + 1] < 0:
             return False
         first[state] = at + 3
-        at += 3 + ARC * np.int64(words[at + 1])
+        at += 3 + ARC * words[at + 1]
     return at <= len(words)

@@ -5,8 +5,6 @@ for the cheapest way through the automaton. ARPA's own rule, Kaldi's phi matchin
 symbol that has no arc of its own. The costs differ wherever backing off undercuts an explicit arc.
 """
 
-import math
-
 import numpy as np
 
 from kaldi_qlm.errors import InputError
@@ -14,8 +12,9 @@ from kaldi_qlm.formats.arpa import Ngrams
 from kaldi_qlm.formats.grammar import ARC, COST, LABEL, TARGET, Grammar
 from kaldi_qlm.formats.symbols import SymbolTable
 from kaldi_qlm.jit import kernel
+from kaldi_qlm.models.arpa_grammar import grammar_of
 from kaldi_qlm.models.contract import LanguageModel
-from kaldi_qlm.models.vocabulary import BOUNDARY, BOUNDARY_SYMBOL, Vocabulary, unknown_among
+from kaldi_qlm.models.vocabulary import BOUNDARY_SYMBOL, Vocabulary, unknown_among
 
 # What a step may be asked for instead of a label: the final cost, or only to follow the epsilons.
 _END, _STAY = -1, -2
@@ -56,11 +55,7 @@ class BackoffModel(LanguageModel):
 
     @classmethod
     def from_arpa(cls, ngrams: Ngrams, phi: bool = True) -> "BackoffModel":
-        symbols = [symbol for (symbol,) in ngrams[0] if symbol not in ("<s>", BOUNDARY_SYMBOL, "#0")]
-        if (BOUNDARY_SYMBOL,) not in ngrams[0]:
-            raise InputError(f"the model has no {BOUNDARY_SYMBOL}; estimate it on text with sentence boundaries")
-        vocabulary = Vocabulary(symbols)
-        model = cls(_grammar_of(ngrams, vocabulary), SymbolTable(vocabulary.numbers), phi)
+        model = cls(*grammar_of(ngrams), phi)
         model.vocabulary.unknown = unknown_among(model.vocabulary)
         return model
 
@@ -100,36 +95,11 @@ def _backoff_levels(lower: np.ndarray) -> int | None:
     return None
 
 
-def _grammar_of(ngrams: Ngrams, vocabulary: Vocabulary) -> Grammar:
-    """A state for each history. As in Kaldi, an n-gram whose history is not listed is left out."""
-    histories = [(), *(ngram for section in ngrams[:-1] for ngram in section if ngram[-1] != BOUNDARY_SYMBOL)]
-    states = {history: state for state, history in enumerate(histories)}
-
-    def longest_known(history: tuple[str, ...]) -> int:
-        while history not in states:
-            history = history[1:]
-        return states[history]
-
-    final, arcs = np.full(len(states), np.inf), []
-    for section in ngrams:
-        for ngram, (probability, backoff) in section.items():
-            if ngram in states:
-                arcs.append((states[ngram], longest_known(ngram[1:]), 0, backoff))
-            source, symbol = states.get(ngram[:-1]), vocabulary.numbers.get(ngram[-1])
-            if source is not None and symbol == BOUNDARY:
-                final[source] = -math.log(10) * probability
-            elif source is not None and symbol is not None:
-                arcs.append((source, longest_known(ngram), symbol, probability))
-    table = np.array(arcs).reshape(-1, 4)
-    sources, targets, labels = table[:, :3].astype(np.int64).T
-    return Grammar.from_arcs(longest_known(("<s>",)), final, sources, labels, -math.log(10) * table[:, 3], targets)
-
-
 @kernel
 def _split(first: int, count: int, words: np.ndarray, marker: int) -> tuple[int, int, int, int]:
     """Where a state's arcs for symbols begin and end; and those that back off, in front of them or behind."""
     begin = middle = first
-    end = first + ARC * np.int64(count)
+    end = first + ARC * count
     while middle < end and (words[middle + LABEL] == 0 or words[middle + LABEL] == marker):
         middle += ARC
     if middle > begin:

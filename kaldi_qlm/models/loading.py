@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kaldi_qlm.errors import InputError, located
-from kaldi_qlm.formats.arpa import read_arpa
+from kaldi_qlm.formats.arpa import Ngrams, read_arpa
 from kaldi_qlm.formats.carpa import read_carpa
 from kaldi_qlm.formats.grammar import read_grammar
 from kaldi_qlm.formats.rnnlm import is_rnnlm_file, read_rnnlm
@@ -80,6 +80,6 @@ def load_old_lm(path: Path, words: SymbolTable, phi: bool = False) -> LanguageMo
             return ConstArpa(trie, words)
     content = read_grammar(path) if path.suffix == ".fst" else read_arpa(path)
     with located(path):
-        if isinstance(content, list):
+        if isinstance(content, Ngrams):
             return BackoffModel.from_arpa(content, phi)
         return BackoffModel(content, words, phi)
