@@ -135,4 +135,6 @@ def test_options_of_the_other_kinds_are_refused(cli, recipe, tmp_path):
         "--order is no option of lstm"
         in cli("train", "lstm", recipe.text, tmp_path / "m", "--order", 3, fails=True).err
     )
+    text = write_text(tmp_path / "text", [["a"]])
+    assert "overwrite the input" in cli("train", "ngram", text, text, fails=True).err
     assert "one ARPA file" in cli("train", "ngram", recipe.text, tmp_path, fails=True).err

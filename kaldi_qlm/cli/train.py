@@ -47,6 +47,7 @@ def command(
     """Train a language model on a text."""
     from kaldi_qlm.corpora.manifests import stream_text
     from kaldi_qlm.formats.atomic import check_directory
+    from kaldi_qlm.formats.overwriting import refuse_overwriting
     from kaldi_qlm.formats.symbols import read_symbols
 
     changes = _given(size=size, epochs=epochs, patience=patience, batch_size=batch_size, learning_rate=learning_rate)
@@ -60,6 +61,7 @@ def command(
     lexicon = _given(words=words and read_symbols(words).labels, max_words=max_words)
     sentences, dev_sentences = stream_text(text, not no_keys), [*stream_text(dev, not no_keys)] if dev else None
     if kind == "ngram":
+        refuse_overwriting([source for source in (text, dev, words) if source], [model])
         _train_ngram(sentences, dev_sentences, model, lexicon | for_ngrams)
         return
     settings_for(kind, **changes)

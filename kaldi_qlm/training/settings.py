@@ -119,9 +119,8 @@ def settings_for(kind: str, symbols: int | None = None, taught: bool = False, **
         raise InputError(f"the QLM has no form '{network}'; choose from {', '.join(FORMS)}")
     for name in given.keys() & _APPLIES_TO.keys():
         if network not in _APPLIES_TO[name] and given[name] != getattr(DEFAULTS[network], name):
-            raise InputError(
-                f"{name.replace('_', ' ')} is no setting of {network}; it is for {', '.join(_APPLIES_TO[name])}"
-            )
+            takers = ", ".join(f"qlm --form {one}" if one in FORMS else one for one in _APPLIES_TO[name])
+            raise InputError(f"--{name.replace('_', '-')} is only for {takers}")
 
     default = DEFAULTS[network]
     if (symbols or 0) > MOST_PHONES:

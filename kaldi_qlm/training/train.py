@@ -84,6 +84,8 @@ def train(
     settings_for(kind, **changes)
     if any(teacher.reads_backwards != backwards for teacher in teachers):
         raise InputError("a teacher must read in the direction of the model that it teaches")
+    if backwards and changes.get("carry_state"):
+        raise InputError("a state can be carried only from left to right")
     place = TorchDevice(device or default_device()).place
     order = slice(None, None, -1 if backwards else 1)
     spool = Spool(sentence[order] for sentence in text)
