@@ -110,10 +110,11 @@ def train(
         network, history = fitted(network, Checkpoint(path, fingerprint, random) if path else None)
         best = _best(history)
         if unitary:
-            started = time.perf_counter()
-            unitary.factor(build_model("qlm", vocabulary, network.weights()), corpus.counts(len(vocabulary)))
+            direct, started = build_model("qlm", vocabulary, network.weights()), time.perf_counter()
+            number, counts = len(history) + 1, corpus.counts(len(vocabulary))
+            unitary.factor(direct, counts, lambda share: observer and observer.step(number, share))
             seconds = history[-1].seconds + time.perf_counter() - started
-            network, factored = unitary, Epoch(len(history) + 1, best.training_loss, dev_loss(unitary), seconds)
+            network, factored = unitary, Epoch(number, best.training_loss, dev_loss(unitary), seconds)
             # One or two unitaries cannot hold the table, and must find their own best.
             if factored.dev_loss > best.dev_loss + _MOST_FACTORING_LOSS:
                 network, history = fitted(unitary, None)

@@ -5,7 +5,7 @@ T[previous, next] is the part of V(previous) in the D rows of `previous` and the
 the D indices of one symbol together, where the paper interleaves them.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -65,7 +65,7 @@ class UnitaryQlm(Network):
             rows = corpus.epoch(random)
             yield corpus.batch(rows[: int(np.ceil(len(rows) * batch_share(epoch - 1 + step / _BATCHES_PER_EPOCH)))])
 
-    def factor(self, model: Qlm, counts: np.ndarray) -> None:
+    def factor(self, model: Qlm, counts: np.ndarray, progress: Callable[[float], object]) -> None:
         """Turn the unitaries until their blocks are the model's, by least squares.
 
         Four unitaries have twice the freedom that a table has, and get there in a few dozen steps. Descending
@@ -82,6 +82,7 @@ class UnitaryQlm(Network):
             optimiser.zero_grad()
             (torch.view_as_real(self._evolved_rows() - wanted).square().sum((1, 2, 3)) @ weights).backward()
             optimiser.step()
+            progress((step + 1) / _FACTORING_STEPS)
 
     def export(self) -> dict[str, torch.Tensor]:
         return {"blocks": torch.view_as_real(self._blocks()), "start": torch.view_as_real(self._start())}
