@@ -18,10 +18,11 @@ from kaldi_qlm.lattice import best_path
 from kaldi_qlm.models.loading import load_model
 from kaldi_qlm.models.perplexity import perplexity
 from kaldi_qlm.models.scoring import score
+from kaldi_qlm.ragged import Ragged
 from kaldi_qlm.rescoring.rescorer import Rescorer
 from kaldi_qlm.rescoring.weighting import Weighting
 from kaldi_qlm.training.checkpoint import Checkpoint
-from kaldi_qlm.training.corpus import encode_dev, split
+from kaldi_qlm.training.corpus import Corpus, encode_dev, split
 from kaldi_qlm.training.heads import Head
 from kaldi_qlm.training.lexicon import choose_vocabulary
 from kaldi_qlm.training.ngram import train_ngram
@@ -167,6 +168,13 @@ def test_a_carried_state_knows_the_sentence_before(name, random):
     carried, afresh = (perplexity(training.model, dev, carry_state=carry).perplexity for carry in (True, False))
     assert carried == pytest.approx(math.exp(training.best.dev_loss), rel=0.02)
     assert carried < 1.4 and afresh == pytest.approx(5**0.5, rel=0.1)
+
+
+def test_stretches_cover_the_running_text_once():
+    corpus = Corpus(Ragged.from_rows([[1, 2, 3], [9], [], [4, 5], [6, 7, 8]]), np.ones(5), np.array([0, 2, 3, 4]))
+    first, second = corpus.stretches(2, 2)
+    assert first.symbols.tolist() == [[0, 1, 2, 3], [4, 5, 0, 6]] and not first.goes_on.any()
+    assert second.symbols.tolist() == [[3, 0, 0, 4], [6, 7, 8, 0]] and second.goes_on.all()
 
 
 def test_the_sampled_softmax_is_right_on_average():

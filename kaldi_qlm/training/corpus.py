@@ -8,7 +8,7 @@ import numpy as np
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.models.blocks import blocks_by
 from kaldi_qlm.models.vocabulary import BOUNDARY, Vocabulary
-from kaldi_qlm.ragged import Ragged
+from kaldi_qlm.ragged import Ragged, offsets_of
 from kaldi_qlm.training.repeats import repeat_groups
 from kaldi_qlm.training.spool import Text, count_numbers
 
@@ -103,11 +103,16 @@ class Corpus:
 
     def stretches(self, rows: int, steps: int) -> Iterator[Batch]:
         """One epoch of running text: `rows` long parts of it side by side, a stretch of each in every batch."""
-        text = self.sentences.take(self.members)
-        stream = np.insert(text.values, text.offsets, BOUNDARY)
-        length = (len(stream) - 1) // (rows := max(min(rows, (len(stream) - 1) // steps), 1))
+        # In the running text, a boundary stands in front of each sentence and behind the last.
+        boundaries = offsets_of(self.sentences.lengths[self.members] + 1)
+        rows = max(min(rows, boundaries[-1] // steps), 1)
+        length = boundaries[-1] // rows
         for part in np.array_split(np.arange(length), min(steps, length)):
-            symbols = stream[length * np.arange(rows)[:, None] + np.append(part, part[-1] + 1)].astype(np.int64)
+            places = length * np.arange(rows)[:, None] + np.append(part, part[-1] + 1)
+            sentence = np.searchsorted(boundaries, places, "right") - 1
+            symbols, inside = np.full(places.shape, BOUNDARY), places > boundaries[sentence]
+            starts = self.sentences.offsets[self.members[sentence[inside]]]
+            symbols[inside] = self.sentences.values[starts + (places - boundaries[sentence])[inside] - 1]
             # A stretch that opens a sentence starts afresh, so that the model also learns to, as rescoring needs.
             goes_on = (symbols[:, 0] != BOUNDARY) & (part[0] > 0)
             yield Batch(symbols, np.full(rows, len(part)), np.ones(rows, np.float32), goes_on=goes_on)

@@ -1,5 +1,6 @@
 """What the training of a language model asks of its torch module."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
@@ -9,6 +10,10 @@ import torch
 from kaldi_qlm.training.corpus import Batch, Corpus
 from kaldi_qlm.training.loop import clipping
 from kaldi_qlm.training.settings import Settings
+
+# torch keeps a bfloat16 kernel for each shape that it has met. Every batch has another, so that takes gigabytes.
+for _cache in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache, "16")
 
 
 class Network(torch.nn.Module, ABC):
