@@ -75,8 +75,8 @@ _FOR_WORDS: dict[str, dict[str, Any]] = {
 }
 # A teacher's text is endless, so little is needed against overfitting.
 _TAUGHT_TABLE = {
-    "epochs": 24,
-    "patience": 24,
+    "epochs": 32,
+    "patience": 32,
     "batch_size": 256,
     "learning_rate": 0.25,
     "cooling": 0.7,

@@ -17,7 +17,7 @@ from kaldi_qlm.training.corpus import Corpus, steps_for
 from kaldi_qlm.training.settings import MOST_PHONES, Settings
 
 # The drawn text lasts this many epochs before any of it comes again, within a bound on its memory.
-_EPOCHS_OF_TEXT, _MOST_BYTES = 8, 2**30
+_EPOCHS_OF_TEXT, _MOST_BYTES = 4, 2**30
 
 
 @dataclass(frozen=True)
