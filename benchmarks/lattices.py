@@ -6,12 +6,7 @@ import numpy as np
 
 from harness import LANG, MAP, RNN, WORK, decode, gunzipped, header, rescore, row, shell, text, timed
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
-from kaldi_qlm.formats.symbols import read_words
-from kaldi_qlm.lattice import best_path
-from kaldi_qlm.models.loading import load_model, load_old_lm
-from kaldi_qlm.models.scoring import score
-
-WORDS = read_words(LANG)
+from picks import exact_costs
 
 
 def kaldi_rescore(source, output):
@@ -20,28 +15,6 @@ def kaldi_rescore(source, output):
         lattice-lmrescore --lm-scale=-0.75 {gunzipped(source)} 'fstproject --project_type=output {LANG}/G.fst |' ark:- |
         lattice-lmrescore-rnnlm --lm-scale=0.75 --max-ngram-order=4 ark:{RNN}/unk.probs {LANG}/words.txt \
             ark:- {RNN}/rnnlm 'ark:| gzip -c > {output}/lat.1.gz'"""
-
-
-def first_pass_cost(lattice, words):
-    """Of the cheapest path with these words, by a plain walk of a lattice without epsilons."""
-    costs, reached = lattice.costs(10), {lattice.start: 0.0}
-    for word in [*words, -1]:
-        onward = {}
-        for state, cost in reached.items():
-            for arc in np.flatnonzero((lattice.source == state) & (lattice.label == word)):
-                onward[lattice.target[arc]] = min(cost + costs[arc], onward.get(lattice.target[arc], np.inf))
-        reached = onward
-    return min(reached.values())
-
-
-def exact_costs(source, output, model):
-    """For the path that each rescored lattice picks at LMWT 10, its cost with nothing approximated."""
-    picks = {key: best_path(lattice, 10).words for key, lattice in DecodeDirectory(WORK / output)}
-    sentences = {key: WORDS.spell(words) for key, words in picks.items()}
-    new, old = score(load_model(WORK / model), sentences), score(load_old_lm(LANG / "G.fst", WORDS), sentences)
-    return np.array(
-        [first_pass_cost(one, picks[key]) + 0.75 * (new[key] - old[key]) for key, one in DecodeDirectory(source)]
-    )
 
 
 header("set", "by", "time (s)", "times faster", "peak MB", "exact cost of picks", "oracle PER", "arcs", "MB gzipped")

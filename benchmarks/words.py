@@ -15,10 +15,11 @@ from kaldi_qlm.corpora.manifests import stream_text
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from kaldi_qlm.formats.lattices import write_lattices
 from kaldi_qlm.formats.symbols import SymbolTable, write_symbols
-from kaldi_qlm.lattice import Lattice, best_path
+from kaldi_qlm.lattice import Lattice
 from kaldi_qlm.models.loading import load_model
 from kaldi_qlm.models.store import build_model
 from kaldi_qlm.models.vocabulary import Vocabulary
+from picks import exact_costs
 
 TRAIN, UTTERANCES, RIVALS = REFERENCE / "ptb/ptb.train.txt", 300, 8
 random, sentences = np.random.default_rng(0), [*stream_text(TRAIN, keys=False)]
@@ -54,8 +55,8 @@ def make_decode():
             -hidden 256 -class 100 -one-iter -binary -independent""")
 
 
-def picks(name):
-    return [best_path(lattice).words for _, lattice in DecodeDirectory(WORK / "words" / name)]
+def cost_of_picks(name):
+    return exact_costs(WORK / "words/decode", f"words/{name}", "words/rnnlm", WORK / "words/lang").sum()
 
 
 def step_microseconds(model, size):
@@ -74,16 +75,16 @@ def step_microseconds(model, size):
 if not (WORK / "words/rnnlm/rnnlm").exists():
     make_decode()
 arcs = sum(lattice.num_arcs for _, lattice in DecodeDirectory(WORK / "words/decode"))
-header(f"{UTTERANCES} word lattices, {arcs:,} arcs", "time (s)", "times faster", "peak MB", "Kaldi's picks")
+header(f"{UTTERANCES} word lattices, {arcs:,} arcs", "time (s)", "times faster", "peak MB", "exact cost of picks")
 theirs = timed(f"""cd words; mkdir -p kaldi; echo 1 > kaldi/num_jobs
     lattice-lmrescore --lm-scale=-0.75 {gunzipped("decode")} 'fstproject --project_type=output lang/G.fst |' ark:- |
     lattice-lmrescore-rnnlm --lm-scale=0.75 --max-ngram-order=4 ark:rnnlm/unk.probs lang/words.txt \
         ark:- rnnlm/rnnlm 'ark:| gzip -c > kaldi/lat.1.gz'""")
-row("Kaldi, rnnlm of 256 units and 100 classes", theirs.seconds, "", round(theirs.megabytes), "")
+row("Kaldi, rnnlm of 256 units and 100 classes", theirs.seconds, "", round(theirs.megabytes), cost_of_picks("kaldi"))
 for model in ("words/rnnlm", "ptb/rnn", "ptb/lstm", "ptb/tslm", "ptb/povm"):
     ours = timed(f"kaldi-qlm rescore words/lang {model} words/decode words/ours", repeats=3 if "words" in model else 1)
-    same = sum(map(list.__eq__, picks("ours"), picks("kaldi"))) if "words" in model else ""
-    row(model, ours.seconds, theirs.seconds / ours.seconds, round(ours.megabytes), same)
+    cost = cost_of_picks("ours") if "words" in model else ""
+    row(model, ours.seconds, theirs.seconds / ours.seconds, round(ours.megabytes), cost)
 
 header("POVM QLM, words", "µs to score a word")
 for size in (10_000, 100_000):
