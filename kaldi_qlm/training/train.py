@@ -112,7 +112,7 @@ def train(
         if unitary:
             direct, started = build_model("qlm", vocabulary, network.weights()), time.perf_counter()
             number, counts = len(history) + 1, corpus.counts(len(vocabulary))
-            unitary.factor(direct, counts, lambda share: observer and observer.step(number, share))
+            unitary.factor(direct, counts, partial(observer.step, number) if observer else lambda _: None)
             seconds = history[-1].seconds + time.perf_counter() - started
             network, factored = unitary, Epoch(number, best.training_loss, dev_loss(unitary), seconds)
             # One or two unitaries cannot hold the table, and must find their own best.
