@@ -56,7 +56,7 @@ DEFAULTS = {
     "povm": replace(_POVM, cooling=0.3, dropout=0.2, shrinkage=1e-3),
     "lstm": Settings(512, epochs=32, patience=4, batch_size=64, learning_rate=0.005, averaging=0.995, dropout=0.6),
     "rnn": Settings(384, epochs=60, patience=4, batch_size=64, learning_rate=0.002, averaging=0.99, dropout=0.2),
-    "tslm": Settings(256, epochs=40, patience=4, batch_size=64, learning_rate=0.008, averaging=0.99, dropout=0.2),
+    "tslm": Settings(256, epochs=40, patience=4, batch_size=64, learning_rate=0.016, averaging=0.99, dropout=0.2),
 }
 # What differs for words, chosen on the Penn Treebank's dev text.
 _WORDS = {
