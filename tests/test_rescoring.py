@@ -154,6 +154,9 @@ def test_noises_keep_their_old_cost_and_unknown_words_share_one_probability(rout
                 state = old_lm.advance(state, row, number)
             expected.append((labels, graph, *rest))
         assert_same_paths(all_paths(rescored[key]), expected, tolerance=5e-3)
+        # At the weight 1, doing it again changes nothing.
+        ((_, again),) = Rescorer(tmp_path, [model], Weighting((1.0,)), options)([(key, rescored[key])])
+        assert_same_paths(all_paths(again), expected, tolerance=5e-3)
 
 
 def test_the_work_on_a_flat_lattice_is_bounded(recipe):

@@ -1,5 +1,6 @@
 """A model as a lattice sees it: by the labels of `words.txt`."""
 
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -47,6 +48,11 @@ class LabelledModel(Generic[AnyModel]):
             self._extra_costs[[*spoken]] = vocabulary.shared_costs([*spoken.values()])
         self._noises = np.array([*noises], np.int64)
         self._codes[self._noises] = SILENT - _LACKING
+
+    @cached_property
+    def noise_labels(self) -> np.ndarray:
+        """All that some model may pass over."""
+        return np.array([label for label, symbol in self._words.symbols.items() if label and is_noise(symbol)], int)
 
     def check(self, lattice: Lattice) -> None:
         """Raise unless the model can score every label."""

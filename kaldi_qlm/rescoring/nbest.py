@@ -33,6 +33,7 @@ class ScoredPaths:
     acoustic: np.ndarray
     length: np.ndarray
     lm: np.ndarray
+    noise_labels: np.ndarray
 
     def pruned(self, weighting: Weighting, beam: float | None) -> Lattice:
         """A lattice of the paths within `beam` after rescoring, and of the winners at other LM weights.
@@ -61,11 +62,13 @@ class ScoredPaths:
         """Just these paths, sharing their beginnings and their ends.
 
         Each path leaves the tree of beginnings by an arc of its own, a bridge into the tree of ends. Other
-        arcs give every model the old LM's cost, and the bridge makes up the difference.
+        arcs give every model the old LM's cost, and the bridge makes up the difference. It is never a noise,
+        whose LM cost a second rescoring may keep.
         """
         paths = self.paths.take(rows)
         front = PrefixTree.of(paths.values, paths.offsets[:-1], paths.lengths)
-        bridges, bridge_depths, is_shared = _bridges(front.parent, front.leaves, paths.lengths)
+        is_noise = np.isin(self.lattice.label[front.symbol], self.noise_labels)
+        bridges, bridge_depths, is_shared = _bridges(front.parent, front.leaves, paths.lengths, is_noise)
         back = PrefixTree.of(paths.values, paths.offsets[1:] - 1, paths.lengths - bridge_depths, step=-1)
 
         front_states, shared = np.cumsum(is_shared) - 1, np.flatnonzero(is_shared)[1:]
@@ -104,7 +107,9 @@ def score_nbest(
             graph, acoustic, length, old, *extra = (_totals(paths, column) for column in columns)
             # Weighting takes weight · old away for each model. One that comes on top of the old LM gives that back.
             new = costs + np.transpose(extra) + np.outer(old, comes_on_top)
-            yield ScoredPaths(lattice, paths, graph, acoustic, length, np.column_stack([old, new]))
+            yield ScoredPaths(
+                lattice, paths, graph, acoustic, length, np.column_stack([old, new]), models[0].noise_labels
+            )
 
 
 def _totals(paths: Ragged, values: np.ndarray) -> np.ndarray:
@@ -112,8 +117,10 @@ def _totals(paths: Ragged, values: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _bridges(parent: np.ndarray, leaves: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each path's first node that no other path has, and its depth; and which nodes lie above those."""
+def _bridges(
+    parent: np.ndarray, leaves: np.ndarray, lengths: np.ndarray, is_noise: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each path's first node that is its own and no noise, and its depth; and which nodes lie above those."""
     users = np.zeros(len(parent), np.int32)
     for leaf in leaves:
         users[leaf] = 1
@@ -122,8 +129,14 @@ def _bridges(parent: np.ndarray, leaves: np.ndarray, lengths: np.ndarray) -> tup
     users[0] = 2
     bridges, depths = leaves.copy(), lengths.copy()
     for path in range(len(leaves)):
-        while users[parent[bridges[path]]] == 1:
-            bridges[path], depths[path] = parent[bridges[path]], depths[path] - 1
+        node, depth = leaves[path], lengths[path]
+        while users[parent[node]] == 1:
+            node, depth = parent[node], depth - 1
+            if not is_noise[node]:
+                bridges[path], depths[path] = node, depth
+        node = parent[bridges[path]]
+        while users[node] == 1:
+            users[node], node = 2, parent[node]
     return bridges, depths, users > 1
 
 
