@@ -56,8 +56,8 @@ def command(
     for_networks = changes | _given(backwards=backwards or None, teacher=teacher)
     for_ngrams = _given(order=order, smoothing=smoothing)
     # Mistakes should show before torch loads, and long before there is a model to lose.
-    for name in for_networks if kind == "ngram" else for_ngrams:
-        raise InputError(f"--{name.replace('_', '-')} is no option of {kind}")
+    if misplaced := [*(for_networks if kind == "ngram" else for_ngrams)]:
+        raise InputError(f"--{misplaced[0].replace('_', '-')} is no option of {kind}")
     lexicon = _given(words=words and read_symbols(words).labels, max_words=max_words)
     sentences, dev_sentences = stream_text(text, not no_keys), [*stream_text(dev, not no_keys)] if dev else None
     if kind == "ngram":

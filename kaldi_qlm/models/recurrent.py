@@ -37,13 +37,12 @@ class RecurrentModel(LanguageModel):
         self.layers = 1 + len([*takewhile(lambda layer: layer_name("input", layer) in weights, count(1))])
         axes = {layer_name(name, n): form for n in range(self.layers) for name, form in self._layer_axes.items()}
         self.hidden = check_shapes(weights, _AXES)["H"]
-        sizes = check_shapes(
+        check_shapes(
             weights,
             axes | {"input": "gates E"} | _AXES | (_MIXTURE_AXES if "mixture" in weights else {}),
             N=len(vocabulary),
             gates=len(self._gate_scales) * self.hidden,
         )
-        self.softmaxes = sizes.get("K", 1)
         self._width = self._state_parts * self.hidden
         self.move_to(CPU)
 

@@ -33,15 +33,10 @@ class Weighting:
         if not all(map(math.isfinite, (*self.weights, self.lmwt, self.penalty))) or self.lmwt <= 0:
             raise InputError("the weights and the penalty must be finite numbers, and the LM weight above 0")
 
-    @classmethod
-    def even(cls, num_models: int) -> "Weighting":
-        """The paper's 0.75, split between the models."""
-        return cls((cls.weights[0] / num_models,) * num_models)
-
     def completed(self, models: Sequence[Model]) -> "Weighting":
-        """If there are no weights: even ones, apart from models that come on top of the old LM."""
-        shares = iter(self.even(max(sum(model.replaces_old_lm for model in models), 1)).weights)
-        defaults = tuple(next(shares) if model.replaces_old_lm else _ON_TOP for model in models)
+        """If there are no weights: the paper's 0.75, split between the models that take the old LM's place."""
+        sharers = sum(model.replaces_old_lm for model in models)
+        defaults = tuple(Weighting.weights[0] / sharers if model.replaces_old_lm else _ON_TOP for model in models)
         return replace(self, weights=self.weights or defaults)
 
     @classmethod
