@@ -37,7 +37,7 @@ gpu=() device=cpu
 if $use_gpu; then
   gpu=(--gpu 1) device=cuda
 fi
-mkdir -p "$2/log"
-submit "${gpu[@]}" "$2/log/train.log" -- \
-  train "$kind" "$1/text" "$2" ${dev:+--dev "$dev/text"} --seed "$seed" --device "$device" "${options[@]}"
+submit "$num_threads" "${gpu[@]}" "$2/log" train.log -- \
+  train "$kind" "$(quoted "$1/text")" "$(quoted "$2")" ${dev:+--dev "$(quoted "$dev/text")"} \
+  --seed "$seed" --device "$device" "${options[@]}"
 grep ' from epoch ' "$2/log/train.log"

@@ -60,7 +60,7 @@ flaw() {
   identify "$1"
   [ -f "data/$part/text" ] || { echo "its name matches no data directory"; return; }
   [ -f "$1/num_jobs" ] || { echo "num_jobs is missing"; return; }
-  for job in $(seq "$(tr -d '[:space:]' < "$1/num_jobs")"); do
+  for job in $(seq "$(jobs_of "$1")"); do
     [ -s "$1/lat.$job.gz" ] || { echo "lat.$job.gz is missing"; return; }
   done
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -23,8 +24,9 @@ STAND_INS = {
         echo "$*" >> submitted
         while [[ $1 == --* ]]; do shift 2; done
         last=1; [[ $1 != JOB=* ]] || { last=${1#*:}; shift; }
-        for job in $(seq $last); do words=("${@//JOB/$job}"); "${words[@]:1}" &> "${words[0]}" || failed=1; done
+        for job in $(seq $last); do words=("${@//JOB/$job}"); bash -c "${words[*]:1} &> ${words[0]}" || failed=1; done
         exit ${failed:-0}""",
+    "utils/queue.pl": 'exec run.pl "$@"',
     "utils/best_wer.sh": "head -n 1 | sed 's/.*:%WER/%WER/'",
     "local/score.sh": 'echo "%WER 11.1 [ ]" > "${*: -1}/wer_5"',
     "local/score_basic.sh": 'echo "%WER 22.2 [ ]" > "${*: -1}/wer_5"',
@@ -122,24 +124,48 @@ def test_a_script_gives_what_the_command_gives_and_can_be_chained(s5, cli):
 
 
 def test_jobs_ask_the_queue_for_what_they_use(s5):
-    bash(s5, f"local/qlm_rescore.sh {ARGUMENTS}; local/qlm_rescore.sh --num-threads 3 {ARGUMENTS}")
+    for options in ("--cmd queue.pl", "--cmd queue.pl --num-threads 3", ""):
+        bash(s5, f"local/qlm_rescore.sh {options} {ARGUMENTS}")
     bash(s5, "local/qlm_train.sh --cmd 'run.pl --mem 1G' --use-gpu true --kind nonsense data/train exp/new", fails=True)
-    plain, threaded, gpu = (s5 / "submitted").read_text().splitlines()
+    plain, threaded, local, gpu = (s5 / "submitted").read_text().splitlines()
     assert plain.startswith("JOB=1:2 ") and "OMP_NUM_THREADS=1" in plain and "--jobs 1" in plain
     assert threaded.startswith("--num-threads 3 JOB=1:2 ") and "--jobs 3" in threaded
+    assert "JOB=1:1 " in local and "--job " not in local
     assert gpu.startswith("--mem 1G --gpu 1 ") and "--device cuda" in gpu
 
 
-def test_a_failed_job_names_its_log_and_a_second_run_finishes(s5):
+@pytest.mark.parametrize(("cmd", "job"), [("queue.pl", 2), ("run.pl", 1)])
+def test_a_failed_job_names_its_log_and_a_second_run_finishes(cmd, job, s5):
     archive = s5 / "exp/one/decode_test/lat.2.gz"
     whole = archive.read_bytes()
     archive.write_bytes(whole[:-500])
-    output = bash(s5, f"local/qlm_rescore.sh {ARGUMENTS}", fails=True)
-    assert "exp/one/out/log/qlm_rescore.2.log" in output and "cut off" in output
+    output = bash(s5, f"local/qlm_rescore.sh --cmd {cmd} {ARGUMENTS}", fails=True)
+    assert f"exp/one/out/log/qlm_rescore.{job}.log" in output and "cut off" in output
     assert not [*(s5 / "exp/one/out").glob("lat.*")] and not (s5 / "exp/one/out/num_jobs").exists()
     archive.write_bytes(whole)
-    bash(s5, f"local/qlm_rescore.sh {ARGUMENTS}")
+    bash(s5, f"local/qlm_rescore.sh --cmd {cmd} {ARGUMENTS}")
     assert len([*DecodeDirectory(s5 / "exp/one/out")]) == 40
+
+
+@pytest.mark.parametrize("cmd", ["run.pl", "queue.pl"])
+def test_names_stay_text(cmd, s5):
+    odd = s5 / 'my JOB\'s "é" $(touch ran);x'
+    (s5 / "exp").rename(odd)
+    (s5 / "data").rename(odd / "data")
+    lang, model, data, source, output = (
+        shlex.quote(str(odd / name)) for name in ("data/lang_test_bg", "new", "data/test", "one/decode_test", "o ut")
+    )
+    bash(s5, f"local/qlm_train.sh --cmd {cmd} --train-opts '--size 2 --epochs 1' {data} {model}")
+    bash(s5, f"local/qlm_rescore.sh --cmd {cmd} {lang} {model} {data} {source} {output}")
+    assert len([*DecodeDirectory(odd / "o ut")]) == 40 and (odd / "o ut/wer_5").exists()
+    assert sorted(path.name for path in s5.iterdir()) == ["local", odd.name, "path.sh", "submitted", "utils"]
+
+
+def test_the_output_of_kaldis_rescoring_is_replaced_with_its_scores(s5):
+    output = shutil.copytree(s5 / "exp/one/decode_test", s5 / "exp/one/out")
+    bash(output, "mkdir log; touch log/rescorelm.1.log wer_9")
+    bash(s5, f"local/qlm_rescore.sh {ARGUMENTS}")
+    assert search_of(output)["weights"] == [0.5] and [file.name for file in output.glob("wer_*")] == ["wer_5"]
 
 
 def test_a_first_pass_is_never_overwritten(s5):

@@ -7,9 +7,13 @@ import signal
 import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import suppress
+from io import TextIOWrapper
+from typing import cast
 
 from kaldi_qlm import __version__
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.scratch import no_room_names
 
 COMMANDS = (
     "demo",
@@ -18,6 +22,7 @@ COMMANDS = (
     "score",
     "sample",
     "rescore",
+    "gather",
     "evaluate",
     "tune",
     "compare",
@@ -34,7 +39,13 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     # Leave as on Ctrl-C, so that partial outputs are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Results are UTF-8 like the files, whatever the locale; and a file's name need not be.
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="surrogateescape")
     status = run(sys.argv[1:])
+    if status:
+        # What could not be written would be tried again at exit, and fail with a second message.
+        with suppress(OSError):
+            sys.stdout.close()
     gc.freeze()
     sys.exit(status)
 
@@ -64,7 +75,11 @@ def run(arguments: Sequence[str]) -> int:
         else:
             app.command(name, short_help=command.__doc__)(command)
     try:
-        app(list(arguments), prog_name="kaldi-qlm")
+        with no_room_names("the standard output"):
+            try:
+                app(list(arguments), prog_name="kaldi-qlm")
+            finally:
+                sys.stdout.flush()
     except SystemExit as exit:
         return int(exit.code or 0)
     except InputError as error:

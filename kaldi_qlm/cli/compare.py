@@ -29,7 +29,9 @@ def command(
     from kaldi_qlm.evaluation.compare import Contender, compare
     from kaldi_qlm.evaluation.evaluate import PICKED_HERE
     from kaldi_qlm.formats.atomic import atomic_file
+    from kaldi_qlm.formats.overwriting import check_result_file
 
+    check_result_file(html, [lang, text, *decodes, folding])
     settings = zip(decodes, _for_each(lmwt, decodes, "--lmwt"), _for_each(penalty, decodes, "--penalty"), strict=True)
     contenders = [
         Contender(p.open_decode(decode, holds), *p.sweep(lmwts, penalties, None))

@@ -28,8 +28,10 @@ def command(
 ) -> None:
     """Print a decode's error rates over a range of LM weights."""
     from kaldi_qlm.evaluation.evaluate import PICKED_HERE, evaluate
+    from kaldi_qlm.formats.overwriting import check_result_file
     from kaldi_qlm.formats.transcripts import write_transcripts
 
+    check_result_file(hypotheses, [lang, text, decode, folding, tuned])
     grader = p.make_grader(lang, text, folding, ref_filter, hyp_filter, mode)
     evaluation = evaluate(grader, p.open_decode(decode, holds), *p.sweep(lmwt, penalty, tuned), mbr=mbr)
     best = evaluation.best

@@ -38,11 +38,13 @@ def command(
     job: Annotated[int | None, Option(min=1, metavar="N", help="Rescore only lat.N.gz, as one job of a queue.")] = None,
 ) -> None:
     """Rescore lattices or N-best lists with a new language model."""
+    from kaldi_qlm.formats.overwriting import refuse_overwriting
     from kaldi_qlm.rescoring.decodes import rescore_decode
     from kaldi_qlm.rescoring.rescorer import Rescorer
     from kaldi_qlm.rescoring.weighting import Weighting
 
     models: list[Path] = [model, *(also or [])]
+    refuse_overwriting([lang, *models, tuned, old_lm], [output])
     weighting = Weighting.read(tuned, models) if tuned else Weighting(())
     weighting = weighting.overridden(weights=tuple(weight) if weight else None, lmwt=lmwt, penalty=penalty)
     options = Options(nbest, beam, lattice_beam, old_lm, phi, trust_old_lm, jobs, fork=True, device=device)

@@ -1,4 +1,3 @@
-import sys
 from typing import Annotated
 
 from typer import Option
@@ -18,4 +17,4 @@ def command(
     from kaldi_qlm.models.sampling import sample
 
     for sentence in sample(load_language_model(model, device), count, seed, longest):
-        sys.stdout.buffer.write(f"{' '.join(sentence)}\n".encode())
+        print(*sentence)

@@ -1,5 +1,3 @@
-import sys
-
 from kaldi_qlm.cli import parameters as p
 from kaldi_qlm.errors import located
 
@@ -16,4 +14,4 @@ def command(
     sentences = read_text(text, not no_keys, loaded.vocabulary)
     with located(text):
         costs = score(loaded, sentences, jobs)
-    sys.stdout.buffer.write("".join(f"{key} {cost:.5f}\n" for key, cost in costs.items()).encode())
+    print("".join(f"{key} {cost:.5f}\n" for key, cost in costs.items()), end="")

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from kaldi_qlm.cli import parameters as p
 from kaldi_qlm.cli.output import print_table
-from kaldi_qlm.errors import InputError, located
+from kaldi_qlm.errors import located
 
 if TYPE_CHECKING:
     from kaldi_qlm.formats.symbols import SymbolTable
@@ -27,14 +27,14 @@ def command(
     """Look at one lattice: its size, its best paths with each cost, a drawing."""
     from kaldi_qlm import lattice as algorithms
     from kaldi_qlm.formats.drawing import draw
+    from kaldi_qlm.formats.overwriting import check_result_file
     from kaldi_qlm.formats.symbols import read_words
     from kaldi_qlm.lattice.statistics import Statistics
     from kaldi_qlm.models.loading import load_model, load_old_lm, old_lms_in
 
+    check_result_file(drawing, [lang, decode, *(model or [])])
     words = read_words(lang)
-    entry = next((one for one in p.open_decode(decode, holds).entries() if utterance in (None, one.key)), None)
-    if entry is None:
-        raise InputError(f"{decode}: it has no utterance {utterance}")
+    entry = p.open_decode(decode, holds).find(utterance)
     models: dict[str, Model] = {path.name: load_old_lm(path, words) for path in old_lms_in(lang)}
     models |= {str(path): load_model(path) for path in model or []}
     with located(entry.place):

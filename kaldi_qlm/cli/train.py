@@ -58,10 +58,10 @@ def command(
     # Mistakes should show before torch loads, and long before there is a model to lose.
     if misplaced := [*(for_networks if kind == "ngram" else for_ngrams)]:
         raise InputError(f"--{misplaced[0].replace('_', '-')} is no option of {kind}")
+    refuse_overwriting([text, dev, words, codes, *(teacher or [])], [model])
     lexicon = _given(words=words and read_symbols(words).labels, max_words=max_words)
     sentences, dev_sentences = stream_text(text, not no_keys), [*stream_text(dev, not no_keys)] if dev else None
     if kind == "ngram":
-        refuse_overwriting([source for source in (text, dev, words) if source], [model])
         _train_ngram(sentences, dev_sentences, model, lexicon | for_ngrams)
         return
     settings_for(kind, **changes)

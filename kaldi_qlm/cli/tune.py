@@ -32,10 +32,13 @@ def command(
     device: p.Device = p.DeviceChoice.cpu,
 ) -> None:
     """Find the model weights, LM weight and insertion penalty on a dev set."""
+    from kaldi_qlm.formats.overwriting import check_result_file
     from kaldi_qlm.rescoring.rescorer import Rescorer
     from kaldi_qlm.rescoring.tune import tune
 
-    models, grader = [model, *(also or [])], p.make_grader(lang, text, folding, ref_filter, hyp_filter, mode)
+    models = [model, *(also or [])]
+    check_result_file(output, [lang, *models, text, decode, folding, old_lm])
+    grader = p.make_grader(lang, text, folding, ref_filter, hyp_filter, mode)
     options = Options(nbest, beam, None, old_lm, phi, trust_old_lm, jobs, fork=True, device=device)
     rescorer = Rescorer(lang, models, options=options)
     tuning = tune(rescorer, grader, p.open_decode(decode, holds))

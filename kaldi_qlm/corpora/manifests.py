@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 
+from kaldi_qlm import limits
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.streams import Location, split_fields
 from kaldi_qlm.formats.transcripts import Transcripts, stream_transcripts, unbracketed
@@ -42,6 +43,7 @@ def read_manifest(path: Path) -> Transcripts:
             if getattr(supervision, "text", None) is None:
                 raise InputError(f"{path}: {supervision.id} has no text; give supervisions or cuts that have")
             symbols = unbracketed(split_fields(supervision.text))
+            limits.SENTENCE.check(len(symbols), f"{path}: {supervision.id}")
             # Cuts that overlap share supervisions.
             if transcripts.setdefault(supervision.id, symbols) != symbols:
                 raise InputError(f"{path}: two supervisions have the id {supervision.id} and different texts")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from kaldi_qlm.corpora.manifests import import_lhotse
 from kaldi_qlm.errors import InputError
-from kaldi_qlm.formats.atomic import atomic_directory
+from kaldi_qlm.formats.atomic_directory import atomic_directory
 from kaldi_qlm.formats.streams import read_fields
 from kaldi_qlm.formats.transcripts import Transcripts, write_transcripts
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lhotse import Recording
 
 PHONE_MAP = "phones.60-48-39.map"
+_RECORDINGS, _SUPERVISIONS = "recordings.jsonl.gz", "supervisions.jsonl.gz"
 
 
 def prepare_timit(corpus: Path, output: Path) -> dict[str, Transcripts]:
@@ -38,10 +39,10 @@ def prepare_timit(corpus: Path, output: Path) -> dict[str, Transcripts]:
             )
             for one in recordings[part]
         ]
-        with atomic_directory(output / part, marker="text") as staging:
+        with atomic_directory(output / part, (_RECORDINGS, _SUPERVISIONS, "text")) as staging:
             write_transcripts(staging / "text", text)
-            lhotse.RecordingSet.from_recordings(recordings[part]).to_file(staging / "recordings.jsonl.gz")
-            lhotse.SupervisionSet.from_segments(supervisions).to_file(staging / "supervisions.jsonl.gz")
+            lhotse.RecordingSet.from_recordings(recordings[part]).to_file(staging / _RECORDINGS)
+            lhotse.SupervisionSet.from_segments(supervisions).to_file(staging / _SUPERVISIONS)
     write_transcripts(
         output / PHONE_MAP, {phone: [*filter(None, (to_48[phone], to_39[phone]))] for phone in sorted(to_48)}
     )

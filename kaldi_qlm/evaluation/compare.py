@@ -8,7 +8,7 @@ import numpy as np
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.evaluation.evaluate import LMWTS, Evaluation, Result, evaluate
 from kaldi_qlm.evaluation.grader import Grader
-from kaldi_qlm.evaluation.oracle import Oracle
+from kaldi_qlm.evaluation.oracle import fewest_errors
 from kaldi_qlm.formats.decodes import Decode, Entry
 from kaldi_qlm.formats.streams import Location
 from kaldi_qlm.formats.transcripts import Transcripts
@@ -52,10 +52,7 @@ class Comparison:
 def compare(grader: Grader, contenders: Sequence[Contender]) -> Comparison:
     """With the mode "present", only the utterances that every decode has are counted."""
     decodes = [Decode.of(contender.source) for contender in contenders]
-    oracle = Oracle(grader)
-    sweeps, oracles = zip(
-        *(_sweep(grader, oracle, *pair) for pair in zip(decodes, contenders, strict=True)), strict=True
-    )
+    sweeps, oracles = zip(*(_sweep(grader, *pair) for pair in zip(decodes, contenders, strict=True)), strict=True)
     references = {
         key: symbols
         for key, symbols in grader.references.items()
@@ -89,16 +86,16 @@ def compare(grader: Grader, contenders: Sequence[Contender]) -> Comparison:
     return Comparison(references, systems)
 
 
-def _sweep(grader: Grader, oracle: Oracle, decode: Decode, contender: Contender) -> tuple[Evaluation, dict[str, int]]:
-    fewest_errors = {}
+def _sweep(grader: Grader, decode: Decode, contender: Contender) -> tuple[Evaluation, dict[str, int]]:
+    oracle = {}
 
     def visit(entry: Entry) -> None:
         if entry.key in grader.references:
-            fewest_errors[entry.key] = oracle.errors(entry.lattice, grader.references[entry.key])
+            oracle[entry.key] = fewest_errors(entry.lattice, grader.references[entry.key], grader.spellings)
 
     # MBR is too slow to draw a whole curve unasked.
     lmwts = sorted({*contender.lmwts, *(() if contender.mbr else LMWTS)})
-    return evaluate(grader, decode, lmwts, contender.penalties, visit, contender.mbr), fewest_errors
+    return evaluate(grader, decode, lmwts, contender.penalties, visit, contender.mbr), oracle
 
 
 def _restricted(result: Result, references: Transcripts) -> Result:

@@ -1,5 +1,6 @@
 """Holding hypotheses against the references, by the rules of `compute-wer`."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, pairwise
@@ -13,8 +14,9 @@ from kaldi_qlm.evaluation.normalising import Normaliser
 from kaldi_qlm.formats.decodes import Decode, Entry
 from kaldi_qlm.formats.symbols import SymbolTable
 from kaldi_qlm.formats.transcripts import Transcripts
-from kaldi_qlm.lattice import EPSILON, Lattice, ordered
+from kaldi_qlm.lattice import END, EPSILON, Lattice, ordered
 from kaldi_qlm.lattice.paths import cheapest_from
+from kaldi_qlm.models.mismatch import check_spelling
 from kaldi_qlm.ragged import offsets_of
 
 # What to do about utterances without a hypothesis: refuse, leave them out, or count them as empty.
@@ -37,20 +39,45 @@ class Grader:
                 "check their case, and that spaces or tabs stand between them"
             )
         self.references = self.normaliser.references(references)
+        self._check_spelling()
         self._graded: dict[tuple[str, Labels], tuple[list[str], tuple[int, int, int, int]]] = {}
 
+    @cached_property
+    def spellings(self) -> dict[int, list[str]]:
+        """What each label becomes in a hypothesis. The filter sees each word alone, as the usual ones do anyway."""
+        alone = {str(label): [symbol] for label, symbol in self.words.symbols.items() if label != EPSILON}
+        return {int(label): symbols for label, symbols in self.normaliser.hypotheses(alone).items()}
+
+    def _check_spelling(self) -> None:
+        counts = Counter(chain.from_iterable(self.references.values()))
+        if self.normaliser.folding or self.normaliser.hypothesis_filter:
+            known: Collection[str] = {*chain.from_iterable(self.spellings.values())}
+        else:
+            known = self.words.labels
+        with located("the references"):
+            check_spelling(counts, known, self.words.name)
+
     def usable(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        """The entries with their lattices ordered. As in Kaldi, an empty lattice gives no hypothesis."""
+        """The entries with their lattices ordered, and their keys in the case that the references have them in.
+
+        As in Kaldi, an empty lattice gives no hypothesis.
+        """
+        alike, seen = Counter(map(str.lower, self.references)), set()
+        by_lower_case = {key.lower(): key for key in self.references if alike[key.lower()] == 1}
         for entry in entries:
+            key = entry.key if entry.key in self.references else by_lower_case.get(entry.key.lower(), entry.key)
             with located(entry.place):
+                if key in seen:
+                    raise InputError("this key comes a second time, in another case; keep one of the lattices")
+                seen.add(key)
                 try:
                     lattice = ordered(entry.lattice)
                 except EmptyLatticeError:
-                    if self.mode == "strict" and entry.key in self.references:
+                    if self.mode == "strict" and key in self.references:
                         raise InputError(f"the lattice is empty; {_MODES}") from None
                     continue
-                self.words.spell(set(lattice.label[lattice.label > EPSILON].tolist()))
-            yield entry._replace(lattice=lattice)
+                self.words.spell({*lattice.label.tolist()} - {END, EPSILON})
+            yield entry._replace(key=key, lattice=lattice)
 
     def folded(self, labels: np.ndarray) -> np.ndarray:
         """One label for all that the map makes the same symbol, and an epsilon for those that it deletes."""
@@ -69,9 +96,9 @@ class Grader:
         absent = [key for key in self.references if key not in found]
         if len(absent) == len(self.references):
             example = next(iter(found), "")
-            other_case = example.lower() in (key.lower() for key in absent)
-            cause = "their case differs" if other_case else "are they of the same set?"
-            raise InputError(f"{decode.location}: its keys ('{example}') are not the text's ('{absent[0]}'); {cause}")
+            raise InputError(
+                f"{decode.location}: its keys ('{example}') are not the text's ('{absent[0]}'); are they of one set?"
+            )
         if absent and self.mode == "strict":
             cause = f", and {decode.missing[0].name} is missing" if decode.missing else ""
             raise InputError(

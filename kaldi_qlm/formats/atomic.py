@@ -1,56 +1,60 @@
-"""Outputs that appear only when they are complete."""
+"""Files that appear only when they are complete."""
 
 import os
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.scratch import leftovers, no_room_names, scratch_name, undisturbed
+
+# Each output, and the scratch file that will become it.
+Group = dict[Path, Path]
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    if path.exists() and not path.is_file():
+def together(group: Group | None = None) -> Iterator[Group]:
+    """Files that are written with this group appear when all are complete, and never beside the others' old
+    versions. A group that is passed in is left to its own block."""
+    if group is not None:
+        yield group
+        return
+    group = {}
+    try:
+        yield group
+        with undisturbed():
+            for path in [*group][1:]:
+                path.unlink(missing_ok=True)
+            for path, partial in group.items():
+                partial.replace(path)
+    finally:
+        for partial in group.values():
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_file(path: Path, group: Group | None = None) -> Iterator[BinaryIO]:
+    check_file(path)
+    with no_room_names(path), together(group) as group:
         # /dev/null or a named pipe must be written to, never replaced.
+        if path.is_file() or not path.exists():
+            path = path.resolve()
+            for leftover in leftovers(path.parent, path):
+                leftover.unlink(missing_ok=True)
+            path = group.setdefault(path, path.with_name(scratch_name(path)))
         with path.open("wb") as stream:
             yield stream
-        return
+
+
+def check_file(path: Path) -> None:
+    """Raise unless this file can be written."""
+    if path.is_dir():
+        raise InputError(f"{path}: this is a directory, and the output is one file; name the file")
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no directory {path.parent} to write it in")
-    path = path.resolve()
-    partial = _partial(path.parent, path.name)
-    try:
-        with partial.open("wb") as stream:
-            yield stream
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def atomic_directory(path: Path, marker: str, outdated: Sequence[str] = ()) -> Iterator[Path]:
-    """A scratch directory whose files become those of `path` if the block ends well.
-
-    `marker` is the file without which readers refuse the directory. In one that exists already it is
-    removed first and written last. Files that match `outdated` go too; all others stay.
-    """
-    check_directory(path)
-    staging = _partial(path if path.exists() else path.parent, path.name)
-    staging.mkdir(parents=True, exist_ok=True)
-    try:
-        yield staging
-        if not path.exists():
-            staging.rename(path)
-            return
-        for pattern in (marker, *outdated):
-            for old in path.glob(pattern):
-                old.unlink(missing_ok=True)
-        for new in sorted(staging.iterdir(), key=lambda file: file.name == marker):
-            new.replace(path / new.name)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    if path.is_file() or not path.exists():
+        check_directory(path.resolve().parent)
 
 
 def check_directory(path: Path) -> None:
@@ -60,7 +64,3 @@ def check_directory(path: Path) -> None:
         raise InputError(f"{nearest}: this is a file, and the output needs a directory; choose another name")
     if not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest}: there is no permission to write here; choose another output")
-
-
-def _partial(directory: Path, name: str) -> Path:
-    return directory / f".{name}.{os.getpid()}.partial"

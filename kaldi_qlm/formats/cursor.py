@@ -6,6 +6,7 @@ import re
 import struct
 from typing import BinaryIO, cast
 
+from kaldi_qlm import limits
 from kaldi_qlm.errors import InputError
 
 _KEY = re.compile(rb"\s*(\S+)(?=\s)")
@@ -27,7 +28,8 @@ class Cursor:
     def read_more(self) -> bool:
         """At least double the window, so that scanning a long record afresh stays linear."""
         pieces = [self.data[self.position :]]
-        wanted = max(len(pieces[0]), 1)
+        limits.RECORD.check(len(pieces[0]))
+        wanted = max(min(len(pieces[0]), limits.RECORD.most - len(pieces[0])), 1)
         # Single reads give what has arrived, so a pipe is not waited for and a fault shows at its own record.
         while wanted > 0 and (piece := self._stream.read1(max(wanted, _CHUNK))):
             pieces.append(piece)
@@ -41,6 +43,7 @@ class Cursor:
         return self.data[self.position : self.position + count]
 
     def take(self, count: int) -> bytes:
+        limits.RECORD.check(count)
         taken = self.peek(count)
         if len(taken) != count:
             raise cut_off()
@@ -58,9 +61,8 @@ class Cursor:
         return self.take(match.end() - self.position)
 
     def take_rest(self) -> bytes:
-        rest = self.data[self.position :] + self._stream.read()
-        self.data, self.position = b"", 0
-        return rest
+        """What is left, once `take_through` has met the end of the stream."""
+        return self.take(len(self.data) - self.position)
 
     def take_key(self) -> str | None:
         """The key of an archive's next record, or None at its end."""

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kaldi_qlm.errors import InputError
-from kaldi_qlm.formats.atomic import atomic_directory
-from kaldi_qlm.formats.decode_dir import JOB_FILES, NUM_JOBS, RECORD, DecodeDirectory
+from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from kaldi_qlm.formats.lattices import Utterance, read_lattices, write_lattices
 from kaldi_qlm.formats.nbest import are_hypotheses, by_utterance, could_be_hypothesis, read_nbest_tables
 from kaldi_qlm.formats.overwriting import refuse_overwriting
@@ -80,13 +79,24 @@ class Decode:
         if not seen and not self.only_job:
             raise InputError(f"{self.location}: there are no lattices in it")
 
+    def find(self, key: str | None) -> Entry:
+        """The utterance with this key, or failing that with the same in another case. Without a key, the first."""
+        alike = None
+        for entry in self.entries():
+            if key is None or key == entry.key:
+                return entry
+            alike = entry if key.lower() == entry.key.lower() else alike
+        if not alike:
+            raise InputError(f"{self.location}: it has no utterance {key}")
+        return alike
+
     def _open_directory(self, directory: DecodeDirectory, only_job: int | None) -> None:
         self.num_jobs, self.record = len(directory.jobs()), directory.record()
         for job in [only_job] if only_job else directory.jobs():
-            if (file := directory.lattice_file(job)).exists():
-                self._jobs[job] = file, partial(directory.read_job, job)
+            if directory.has_job(job):
+                self._jobs[job] = directory.lattice_file(job), partial(directory.read_job, job)
             else:
-                self.missing.append(file)
+                self.missing.append(directory.lattice_file(job))
 
     def _open_table(self, location: Location, holds_nbest: bool | None) -> None:
         records, head = read_lattices(location), []
@@ -120,12 +130,11 @@ class Decode:
 
 def write_decode(output: Location, entries: Iterable[Entry], source: Decode, record: Mapping[str, object]) -> None:
     """Write a table, or a decode directory with the jobs of `source`. `record` is read last of all."""
-    _refuse_overwriting(output, source.location)
+    refuse_overwriting([source.location], [output])
     if not _names_directory(output):
         write_lattices(output, (entry[:2] for entry in entries))
         return
-    # One job of a queue leaves the files of the others in place.
-    with atomic_directory(Path(output), marker=NUM_JOBS, outdated=() if source.only_job else JOB_FILES) as staging:
+    with DecodeDirectory(output).replacement(shared=bool(source.only_job)) as staging:
         directory, empty_jobs = DecodeDirectory(staging), set(source.jobs)
         for job, group in groupby(entries, lambda entry: entry.job):
             directory.write_job(job, (entry[:2] for entry in group))
@@ -137,11 +146,3 @@ def write_decode(output: Location, entries: Iterable[Entry], source: Decode, rec
 
 def _names_directory(location: Location) -> bool:
     return is_file(location) and not is_specifier(location)
-
-
-def _refuse_overwriting(output: Location, source: Location) -> None:
-    refuse_overwriting([source], [output])
-    if _names_directory(output) and any(Path(output).glob(JOB_FILES[0])) and not (Path(output) / RECORD).exists():
-        raise InputError(
-            f"{output}: it has lattices that kaldi-qlm did not write; choose another output, or remove them"
-        )

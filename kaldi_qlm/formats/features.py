@@ -12,6 +12,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.atomic import Group
 from kaldi_qlm.formats.cursor import Cursor, cut_off
 from kaldi_qlm.formats.streams import Location
 from kaldi_qlm.formats.tables import read_table, table_writer
@@ -19,16 +20,19 @@ from kaldi_qlm.formats.tables import read_table, table_writer
 _BINARY_TAGS = tuple(b"\0B" + tag for tag in (b"FM ", b"DM ", b"FV ", b"DV ", b"CM ", b"CM2 ", b"CM3 "))
 _CLOSING_BRACKET = re.compile(rb"\]")
 _LONGEST_INDENT = 64
+_FRAMES_BEYOND = 3
 
 
 def read_features(specifier: Location) -> Iterator[tuple[str, np.ndarray]]:
     """Stream (key, matrix or vector), in float32 as Kaldi computes."""
-    return read_table(specifier, _decode)
+    return read_table(specifier, _decode, _cut)
 
 
-def feature_writer(specifier: Location) -> AbstractContextManager[Callable[[str, np.ndarray], None]]:
+def feature_writer(
+    specifier: Location, group: Group | None = None
+) -> AbstractContextManager[Callable[[str, np.ndarray], None]]:
     """Gives `write(key, features)`."""
-    return table_writer(specifier, _encode)
+    return table_writer(specifier, _encode, group)
 
 
 def _decode(cursor: Cursor) -> np.ndarray:
@@ -71,6 +75,19 @@ def _decode_text(cursor: Cursor) -> np.ndarray:
         raise InputError(f"only numbers may stand between the brackets ({error})") from None
     # Kaldi starts a matrix, even of one row, on a new line.
     return values.ravel() if len(lines) == 1 else values
+
+
+def _cut(features: np.ndarray, part: str) -> np.ndarray:
+    """Rows and perhaps columns, each as `first:last` or `:`. As in Kaldi, the rows may overshoot a little."""
+    spans = [re.fullmatch(r"(\d{1,9}):(\d{1,9})|:", span) for span in part.split(",")]
+    slices = []
+    for span, size, slack in zip(spans, features.shape, (_FRAMES_BEYOND, 0), strict=False):
+        first, last = (int(span[1] or 0), int(span[2] or size - 1)) if span else (1, 0)
+        if first <= last < size + slack and first < size:
+            slices.append(slice(first, last + 1))
+    if len(slices) != len(spans):
+        raise InputError(f"the range [{part}] does not fit features of the shape {features.shape}")
+    return features[tuple(slices)]
 
 
 def _encode(features: np.ndarray, text: bool) -> bytes:

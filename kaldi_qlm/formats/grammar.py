@@ -36,8 +36,9 @@ class Grammar:
         cls, start: int, final: np.ndarray, source: np.ndarray, label: np.ndarray, cost: np.ndarray, target: np.ndarray
     ) -> "Grammar":
         """Each state's arcs are sorted by label."""
-        arcs = np.column_stack([label, label, cost.astype(np.float32).view(np.int32), target]).astype(np.int32)
-        words = arcs[np.argsort(source.astype(np.int64) * 2**31 + label, kind="stable")].ravel()
+        order = np.argsort(source.astype(np.int64) * 2**31 + label, kind="stable")
+        columns = label, label, cost.astype(np.float32, copy=False).view(np.int32), target
+        words = np.stack(columns, axis=1, dtype=np.int32).take(order, axis=0).ravel()
         # As a file's are, so that kernels are compiled for one kind of array.
         words.flags.writeable = False
         count = np.bincount(source, minlength=len(final))

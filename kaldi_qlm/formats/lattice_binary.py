@@ -17,6 +17,8 @@ from kaldi_qlm.lattice import END, Lattice
 _COMPACT, _PLAIN = "compactlattice44", "lattice4"
 _INFINITY = 0x7F800000
 _NEEDS_MORE, _DAMAGED = -1, -2
+# Two days of speech on one arc.
+_MOST_FRAMES = 1 << 24
 
 
 def decode_binary(cursor: Cursor) -> Lattice:
@@ -85,7 +87,7 @@ def _parse(words: np.ndarray, num_states: int, compact: bool) -> tuple[int, np.n
                 if weight + weight_size > len(words):
                     return _NEEDS_MORE, fields
                 ids_at, num_ids = weight + weight_size, words[weight + 2] if compact else 0
-                if num_ids < 0:
+                if not 0 <= num_ids < _MOST_FRAMES:
                     return _DAMAGED, fields
                 behind = ids_at + num_ids
                 if behind + (2 if item < 0 else 1) > len(words):

@@ -12,7 +12,6 @@ from kaldi_qlm.formats.openfst import MAGIC
 from kaldi_qlm.formats.streams import Location
 from kaldi_qlm.formats.tables import read_table, table_writer
 from kaldi_qlm.lattice import END, EPSILON, Lattice
-from kaldi_qlm.lattice.core import Arc, Final
 
 Utterance = tuple[str, Lattice]
 
@@ -43,21 +42,23 @@ def _decode(cursor: Cursor) -> Lattice:
 
 
 def _one_frame_per_arc(lattice: Lattice) -> Lattice:
-    """Each arc as a chain whose first link has its word and its costs."""
-    arcs: list[Arc] = []
-    finals: list[Final] = []
-    unused = lattice.num_states
-    for arc, alignment in enumerate(lattice.alignments(np.arange(lattice.num_arcs))):
-        state, label = int(lattice.source[arc]), int(lattice.label[arc])
-        costs = float(lattice.graph[arc]), float(lattice.acoustic[arc])
-        frames = [[transition_id] for transition_id in alignment.tolist()]
-        last_link = [] if label == END or not frames else frames.pop()
-        word = max(label, EPSILON)
-        for frame in frames:
-            arcs.append((state, unused, word, *costs, frame))
-            state, unused, word, costs = unused, unused + 1, EPSILON, (0.0, 0.0)
-        if label == END:
-            finals.append((state, *costs, []))
-        else:
-            arcs.append((state, int(lattice.target[arc]), word, *costs, last_link))
-    return Lattice.from_arcs(arcs, finals, lattice.start)
+    """Each arc as a chain whose first link has its word and its costs. A final weight's last link has no frame."""
+    is_final, frames = lattice.label == END, lattice.alignment_length
+    links = np.where(is_final, frames + 1, np.maximum(frames, 1))
+    ends = np.cumsum(links, dtype=np.int32)
+    first, last = ends - links, ends - 1
+    arc = np.repeat(np.arange(lattice.num_arcs, dtype=np.int32), links)
+    # A link that is not its arc's last leads to a new state, which the next link leaves.
+    target = np.arange(lattice.num_states, lattice.num_states + len(arc), dtype=np.int32) - arc
+    source, num_states = target - 1, lattice.num_states + len(arc) - lattice.num_arcs
+    source[first], target[last] = lattice.source, np.where(is_final, num_states, lattice.target)
+    label, graph, acoustic = (np.zeros(len(arc), kind) for kind in (np.int32, np.float32, np.float32))
+    label[first], label[last[is_final]] = np.maximum(lattice.label, EPSILON), END
+    graph[first], acoustic[first] = lattice.graph, lattice.acoustic
+    step = np.arange(len(arc), dtype=np.int32) - first[arc]
+    alignment = lattice.alignment_start[arc] + step, (step < frames[arc]).astype(np.int32)
+
+    order = np.concatenate([first, np.flatnonzero(step)])
+    columns = source, target, label, graph, acoustic, np.empty((len(arc), 0), np.float32), *alignment
+    fields: list = [*(column[order] for column in columns), lattice.alignment_pool]
+    return Lattice(num_states, lattice.start, *fields)

@@ -6,10 +6,12 @@ In both, the hypotheses of `utterance` have the keys `utterance-1`, `utterance-2
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from itertools import groupby, zip_longest
+from itertools import chain
 from typing import Any, TypeVar
 
 from kaldi_qlm.errors import InputError, located
+from kaldi_qlm.formats.atomic import together
+from kaldi_qlm.formats.cursor import Cursor
 from kaldi_qlm.formats.lattices import Utterance, read_lattices, write_lattices
 from kaldi_qlm.formats.streams import Location
 from kaldi_qlm.formats.tables import read_table, table_writer
@@ -19,7 +21,8 @@ from kaldi_qlm.lattice import Hypothesis, Lattice, best_path
 Record = TypeVar("Record")
 NbestList = tuple[str, list[Hypothesis]]
 
-_RANKED_KEY = re.compile(r"(.+)-([1-9]\d*)")
+_RANKED_KEY = re.compile(r"(.+)-([1-9][0-9]{0,8})")
+_HYPOTHESES_HELD = 20_000
 
 
 def read_nbest(specifier: Location) -> Iterator[NbestList]:
@@ -42,20 +45,19 @@ def write_nbest(specifier: Location, lists: Iterable[NbestList]) -> None:
 def read_nbest_tables(
     words: Location, graph_costs: Location, acoustic_costs: Location, alignments: Location | None = None
 ) -> Iterator[NbestList]:
-    """Stream (utterance, hypotheses) from what `nbest-to-linear` writes. The tables are in one order."""
-    columns: list[tuple[Location, Callable]] = [(words, decode_integers), (graph_costs, decode_float)]
-    columns += [(acoustic_costs, decode_float), *([(alignments, decode_integers)] if alignments else [])]
+    """Stream (utterance, hypotheses) from what `nbest-to-linear` writes."""
+    columns = [_Column(graph_costs, decode_float), _Column(acoustic_costs, decode_float)]
+    columns += [_Column(alignments, decode_integers)] if alignments else []
 
     def hypotheses() -> Iterator[tuple[str, Hypothesis]]:
-        for row in zip_longest(*(read_table(*column) for column in columns), fillvalue=("nothing more", None)):
-            key = row[0][0]
-            for (location, _), (other, _) in zip(columns, row, strict=True):
-                if other != key:
-                    raise InputError(f"{location}: it has {other} where {words} has {key}; the tables must match")
-            values: list[Any] = [value for _, value in row]
-            if not all(0 < word < 2**31 for word in values[0]):
+        for key, labels in read_table(words, decode_integers):
+            if not all(0 < word < 2**31 - 1 for word in labels):
                 raise InputError(f"{words}: utterance {key}: words must be labels from words.txt, above 0")
-            yield key, Hypothesis(values[0], values[1], values[2], values[3] if alignments else [])
+            graph, acoustic, *ids = (column.take(key) for column in columns)
+            yield key, Hypothesis(labels, graph, acoustic, ids[0] if ids else [])
+        for column in columns:
+            if left := column.first_untaken():
+                raise InputError(f"{words}: it lacks {left}, which {column.location} has; the tables must match")
 
     return by_utterance(hypotheses(), words)
 
@@ -73,9 +75,9 @@ def write_nbest_tables(
         "acoustic": (acoustic_costs, encode_float),
         "transition_ids": (alignments, encode_integers),
     }
-    with ExitStack() as stack:
+    with together() as group, ExitStack() as stack:
         writers = {
-            field: stack.enter_context(table_writer(location, encode))
+            field: stack.enter_context(table_writer(location, encode, group))
             for field, (location, encode) in columns.items()
             if location
         }
@@ -85,19 +87,29 @@ def write_nbest_tables(
 
 
 def by_utterance(records: Iterable[tuple[str, Record]], name: Location) -> Iterator[tuple[str, list[Record]]]:
-    """Each utterance's records by rank. They may come in any order, but must come together."""
+    """Each utterance's records by rank. Lists stream, but once they prove to be mixed, all are held to the end."""
+    held: dict[str, dict[int, Record]] = {}
+    gone: set[str] = set()
+    count, previous, are_mixed = 0, "", False
 
-    def split(key: str) -> tuple[str, int]:
+    def release(utterance: str) -> tuple[str, list[Record]]:
+        gone.add(utterance)
+        return utterance, [record for _, record in sorted(held.pop(utterance).items())]
+
+    for key, record in records:
         if not (match := _RANKED_KEY.fullmatch(key)):
             raise InputError(f"{name}: the key '{key}' does not end in a rank, as in '{key}-1'")
-        return match[1], int(match[2])
-
-    seen = set()
-    for utterance, group in groupby(((*split(key), record) for key, record in records), lambda row: row[0]):
-        if utterance in seen:
-            raise InputError(f"{name}: the hypotheses of {utterance} are not together; sort the list by key")
-        seen.add(utterance)
-        yield utterance, [record for _, _, record in sorted(group, key=lambda row: row[1])]
+        utterance, rank = match[1], int(match[2])
+        if utterance in gone:
+            raise InputError(f"{name}: the hypotheses of {utterance} are far apart; sort the list by key")
+        are_mixed |= utterance != previous and utterance in held
+        if held.setdefault(utterance, {}).setdefault(rank, record) is not record:
+            raise InputError(f"{name}: the key '{key}' comes a second time; keep one of the hypotheses")
+        count, previous = count + 1, utterance
+        if count > _HYPOTHESES_HELD and len(held) > 1 and not are_mixed:
+            count -= len(held[oldest := next(iter(held))])
+            yield release(oldest)
+    yield from map(release, [*held])
 
 
 def is_linear(lattice: Lattice) -> bool:
@@ -125,3 +137,23 @@ def _ranked(lists: Iterable[NbestList]) -> Iterator[tuple[str, Hypothesis]]:
     for utterance, hypotheses in lists:
         for rank, hypothesis in enumerate(hypotheses, 1):
             yield f"{utterance}-{rank}", hypothesis
+
+
+class _Column:
+    """A table whose records are taken by key. It is read only as far as needed."""
+
+    def __init__(self, location: Location, decode: Callable[[Cursor], Any]) -> None:
+        self.location, self._records = location, read_table(location, decode)
+        self._ahead: dict[str, Any] = {}
+
+    def take(self, key: str) -> Any:
+        while key not in self._ahead:
+            if not (record := next(self._records, None)):
+                raise InputError(f"{self.location}: it lacks {key}; the tables must have the same keys, each once")
+            if record[0] in self._ahead:
+                raise InputError(f"{self.location}: the key '{record[0]}' comes a second time; keep one")
+            self._ahead[record[0]] = record[1]
+        return self._ahead.pop(key)
+
+    def first_untaken(self) -> str | None:
+        return next(chain(self._ahead, (key for key, _ in self._records)), None)

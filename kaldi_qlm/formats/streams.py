@@ -9,17 +9,20 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, TextIO, cast
 
 from isal import igzip
 
-from kaldi_qlm.errors import InputError
-from kaldi_qlm.formats.atomic import atomic_file
+from kaldi_qlm import limits
+from kaldi_qlm.errors import InputError, located
+from kaldi_qlm.formats.atomic import Group, atomic_file
 from kaldi_qlm.formats.gunzip import GZIP_MAGIC, Gunzipper, GzipError
 
 Location = str | Path
 
+_CHARACTERS_AT_ONCE = 1 << 14
 _open_pipes: set[int] = set()
 
 
@@ -43,7 +46,7 @@ def open_input(location: Location, offset: int = 0) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def open_output(location: Location) -> Iterator[BinaryIO]:
+def open_output(location: Location, group: Group | None = None) -> Iterator[BinaryIO]:
     """A stream to `location`, gzipped if it is a file named *.gz. A file appears whole or not at all."""
     if location == "-":
         yield sys.stdout.buffer
@@ -52,10 +55,10 @@ def open_output(location: Location) -> Iterator[BinaryIO]:
         with _pipe(location.lstrip()[1:], writing=True) as stream:
             yield stream
     elif Path(location).suffix == ".gz":
-        with atomic_file(Path(location)) as raw, igzip.IGzipFile("", "wb", 1, raw, mtime=0) as packed:
+        with atomic_file(Path(location), group) as raw, igzip.IGzipFile("", "wb", 1, raw, mtime=0) as packed:
             yield cast(BinaryIO, packed)
     else:
-        with atomic_file(Path(location)) as stream:
+        with atomic_file(Path(location), group) as stream:
             yield stream
 
 
@@ -73,17 +76,41 @@ def split_fields(line: str) -> list[str]:
     return [field.decode() for field in line.encode().split()]
 
 
+@contextmanager
+def open_text(location: Location, or_else: str = "") -> Iterator[TextIO]:
+    """UTF-8, with any line ends. `or_else` is a further remedy for a file that is no such text."""
+    with open_input(location) as stream:
+        text = io.TextIOWrapper(stream, encoding="utf-8-sig")
+        try:
+            yield text
+        except UnicodeError:
+            remedy = "; ".join(filter(None, ["convert it with iconv", or_else]))
+            raise InputError(f"{location}: this is not UTF-8 text; {remedy}") from None
+        finally:
+            # Or dropping the wrapper would close the stream, which may be stdin.
+            text.detach()
+
+
+def whole_lines(text: TextIO, characters: int) -> str:
+    """About this many characters, up to the end of a line."""
+    block, rest = text.read(characters), text.readline(limits.LINE.most + 1)
+    if "\0" in block or "\0" in rest:
+        raise UnicodeError
+    limits.LINE.check(len(rest))
+    return block + rest
+
+
+def read_lines(location: Location) -> Iterator[tuple[int, str]]:
+    """Each line and its number. Files that were joined may have a byte-order mark on any line."""
+    with open_text(location) as text, located(location):
+        blocks = iter(partial(whole_lines, text, _CHARACTERS_AT_ONCE), "")
+        for number, line in enumerate((line for block in blocks for line in block.removesuffix("\n").split("\n")), 1):
+            yield number, line.removeprefix("\ufeff")
+
+
 def read_fields(location: Location) -> Iterator[tuple[int, list[str]]]:
     """The number and the fields of each line that has any."""
-    with open_input(location) as stream:
-        try:
-            for number, line in enumerate(io.TextIOWrapper(stream, encoding="utf-8-sig"), 1):
-                if "\0" in line:
-                    raise UnicodeError
-                if fields := split_fields(line):
-                    yield number, fields
-        except UnicodeError:
-            raise InputError(f"{location}: this is not UTF-8 text; convert it with iconv") from None
+    return ((number, fields) for number, line in read_lines(location) if (fields := split_fields(line)))
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from kaldi_qlm import limits
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.streams import Location, open_output, read_fields
 
@@ -28,10 +29,10 @@ def read_symbols(location: Location) -> SymbolTable:
     labels: dict[str, int] = {}
     used: set[int] = set()
     for number, fields in read_fields(location):
-        if len(fields) != 2 or not fields[1].isdecimal() or int(fields[1]) >= 2**31:
+        if len(fields) != 2 or not fields[1].isdecimal() or float(fields[1]) >= 2**31:
             raise InputError(f"{location}: line {number}: a symbol and its number were expected")
         symbol, label = fields[0], int(fields[1])
-        if symbol in labels or label in used:
+        if labels.get(symbol) != label and (symbol in labels or label in used):
             raise InputError(f"{location}: line {number}: '{symbol}' or its number {label} is listed twice")
         labels[symbol] = label
         used.add(label)
@@ -50,4 +51,6 @@ def read_words(lang: Location) -> SymbolTable:
     path = Path(lang) / "words.txt"
     if not path.is_file():
         raise InputError(f"{lang}: there is no words.txt here; LANG is a directory such as data/lang_test")
-    return read_symbols(path)
+    words = read_symbols(path)
+    limits.LABEL.check(max(words.symbols), path)
+    return words

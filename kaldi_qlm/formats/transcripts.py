@@ -4,13 +4,14 @@ import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
+from kaldi_qlm import limits
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.specifiers import parse_specifier
 from kaldi_qlm.formats.streams import Location, open_output, read_fields
 
 Transcripts = dict[str, list[str]]
 
-_Lines = list[tuple[int, list[str]]]
+_Lines = list[tuple[str, ...]]
 # In a text this long, first words that never recur are keys, whatever they look like.
 _LINES_THAT_MUST_REPEAT = 50
 _LINES_TO_JUDGE_BY = 20_000
@@ -20,7 +21,8 @@ def read_transcripts(location: Location, keys: bool = True, known: Container[str
     """Each line's symbols, without any `<s>` and `</s>` around them.
 
     Without `keys`, a line is all symbols and its number is its key. A file of the other kind is refused;
-    `known` symbols, such as a model's vocabulary, help to tell even in a single line.
+    `known` symbols, such as a model's vocabulary, help to tell even in a single line. A key that comes again
+    with the same symbols counts once.
     """
     return dict(stream_transcripts(location, keys, known))
 
@@ -32,19 +34,21 @@ def stream_transcripts(
     lines = read_fields(parse_specifier(location).archive or location)
     if not (first_lines := list(islice(lines, _LINES_TO_JUDGE_BY))):
         raise InputError(f"{location}: there is no text in it")
-    (_refuse_plain_lines if keys else _refuse_keys)(location, first_lines, known)
-    seen = set()
+    distinct = [*dict.fromkeys((*(fields if keys else unbracketed(fields)),) for _, fields in first_lines)]
+    (_refuse_plain_lines if keys else _refuse_keys)(location, [*filter(None, distinct)], known)
+    seen: dict[str, int] = {}
     for number, fields in chain(first_lines, lines):
-        if not keys:
-            yield str(number), unbracketed(fields)
-            continue
-        if fields[0] in seen:
+        limits.SENTENCE.check(len(fields), f"{location}: line {number}")
+        key, symbols = (fields[0], unbracketed(fields[1:])) if keys else (str(number), unbracketed(fields))
+        if key not in seen:
+            if keys:
+                seen[key] = hash((*symbols,))
+            yield key, symbols
+        elif seen[key] != hash((*symbols,)):
             raise InputError(
-                f"{location}: line {number}: the key '{fields[0]}' comes a second time; "
+                f"{location}: line {number}: the key '{key}' comes a second time, with other symbols; "
                 "remove one, or pass --no-keys if the lines have no keys"
             )
-        seen.add(fields[0])
-        yield fields[0], unbracketed(fields[1:])
 
 
 def write_transcripts(location: Location, transcripts: Mapping[str, Sequence[str]]) -> None:
@@ -53,18 +57,23 @@ def write_transcripts(location: Location, transcripts: Mapping[str, Sequence[str
 
 
 def unbracketed(symbols: list[str]) -> list[str]:
-    return symbols[symbols[:1] == ["<s>"] : len(symbols) - (symbols[-1:] == ["</s>"])]
+    first, stop = 0, len(symbols)
+    while first < stop and symbols[first] in ("<s>", "<S>"):
+        first += 1
+    while first < stop and symbols[stop - 1] in ("</s>", "</S>"):
+        stop -= 1
+    return symbols[first:stop]
 
 
 def _first_fields_that_are_symbols(lines: _Lines, known: Container[str]) -> list[str]:
-    later = {field for _, fields in lines for field in fields[1:]} | {"<s>"}
-    return [fields[0] for _, fields in lines if fields[0] in later or fields[0] in known]
+    later = {field for fields in lines for field in fields[1:]} | {"<s>", "<S>"}
+    return [fields[0] for fields in lines if fields[0] in later or fields[0] in known]
 
 
 def _refuse_plain_lines(location: Location, lines: _Lines, known: Container[str]) -> None:
     symbols = _first_fields_that_are_symbols(lines, known)
     # Lines numbered 1, 2, 3 have keys, even where numbers are words too.
-    numbered = len({fields[0] for _, fields in lines if fields[0].isdecimal()}) == len(lines)
+    numbered = len({fields[0] for fields in lines if fields[0].isdecimal()}) == len(lines)
     if len(symbols) > len(lines) / 2 and not numbered:
         raise InputError(
             f"{location}: the lines start with symbols such as '{symbols[0]}', not with utterance keys; "
@@ -73,10 +82,10 @@ def _refuse_plain_lines(location: Location, lines: _Lines, known: Container[str]
 
 
 def _refuse_keys(location: Location, lines: _Lines, known: Container[str]) -> None:
-    firsts = {fields[0] for _, fields in lines}
-    unique = len(firsts) > 0.9 * len(lines) and any(len(fields) > 1 for _, fields in lines)
+    firsts = {fields[0] for fields in lines}
+    unique = len(firsts) > 0.9 * len(lines) and any(len(fields) > 1 for fields in lines)
     keylike = len(lines) >= _LINES_THAT_MUST_REPEAT or all(re.search(r"[\d_]", first) for first in firsts)
     if unique and keylike and len(_first_fields_that_are_symbols(lines, known)) <= 0.1 * len(lines):
         raise InputError(
-            f"{location}: the lines start with utterance keys such as '{lines[0][1][0]}'; leave out --no-keys"
+            f"{location}: the lines start with utterance keys such as '{lines[0][0]}'; leave out --no-keys"
         )

@@ -6,7 +6,7 @@ takes the label that was most often aligned with it, and this is repeated until 
 
 import numpy as np
 
-from kaldi_qlm.errors import InputError
+from kaldi_qlm import limits
 from kaldi_qlm.jit import kernel
 from kaldi_qlm.lattice.core import EPSILON, Lattice
 from kaldi_qlm.lattice.paths import arc_slack, cheapest_from
@@ -14,7 +14,8 @@ from kaldi_qlm.lattice.paths import arc_slack, cheapest_from
 # Arcs whose best path is this much less likely than the best of all, in nats, are left out.
 _BEAM = 12.0
 _MOST_ROUNDS = 100
-_MOST_CELLS = 2**27
+# In words.
+_PIECE = 200
 # A word that falls between slots costs a little more than one in an empty slot, which lets it be voted in.
 _BETWEEN_SLOTS = 1.0 + 1e-5
 _IN_SLOT, _INSERTED, _SLOT_UNUSED = 0, 1, 2
@@ -22,17 +23,35 @@ _IN_SLOT, _INSERTED, _SLOT_UNUSED = 0, 1, 2
 
 def least_risk(lattice: Lattice, costs: np.ndarray) -> np.ndarray:
     """The labels for an ordered lattice in which a path has the probability exp(-its cost), up to a factor."""
-    arcs = np.flatnonzero(arc_slack(lattice, costs) <= _BEAM)
+    best, slack = cheapest_from(np.zeros(1, np.int64), lattice, costs)[0], arc_slack(lattice, costs)
+    if len(cuts := _cuts(lattice, best, slack)):
+        passes_by = np.searchsorted(cuts, lattice.source, "right") < np.searchsorted(cuts, lattice.target)
+        slack = arc_slack(lattice, np.where(passes_by, np.inf, costs))
+    near, best_words = np.flatnonzero(slack <= _BEAM), best[lattice.label[best] > EPSILON]
+    pieces = (np.split(arcs, np.searchsorted(lattice.source[arcs], cuts)) for arcs in (near, best_words))
+    return np.concatenate([_decode_piece(lattice, costs, *piece) for piece in zip(*pieces, strict=True)])
+
+
+def _cuts(lattice: Lattice, best: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    """The work is quadratic in the length, so a long lattice is decoded in pieces. They meet in those states of
+    the best path that other paths are least likely to pass by."""
+    states = lattice.source[best[lattice.label[best] > EPSILON]]
+    if len(states) < 2 * _PIECE:
+        return states[:0]
+    chances, size = np.exp(-slack), lattice.num_states + 1
+    passing = np.cumsum(np.bincount(lattice.source + 1, chances, size) - np.bincount(lattice.target, chances, size))
+    return np.array([part[passing[part].argmin()] for part in np.array_split(states[1:], len(states) // _PIECE)])
+
+
+def _decode_piece(lattice: Lattice, costs: np.ndarray, arcs: np.ndarray, best_words: np.ndarray) -> np.ndarray:
     labels, label = np.unique(np.append(EPSILON, np.maximum(lattice.label[arcs], EPSILON)), return_inverse=True)
     source, target = np.unique([lattice.source[arcs], lattice.target[arcs]], return_inverse=True)[1].reshape(2, -1)
     shares = _shares(source, target, costs[arcs])
-    best = lattice.label[cheapest_from(np.zeros(1, np.int64), lattice, costs)[0]]
-    words = np.searchsorted(labels, best[best > EPSILON])
+    words = np.searchsorted(labels, lattice.label[best_words])
     for _ in range(_MOST_ROUNDS):
         slots = np.zeros(2 * len(words) + 1, np.int64)
         slots[1::2] = words
-        if len(slots) * (target.max() + len(labels)) > _MOST_CELLS:
-            raise InputError("the lattice is too long for MBR decoding; split the utterance, or leave out --mbr")
+        limits.MBR.check(len(slots) * (target.max() + len(labels)))
         votes = _votes(source, target, label[1:], shares, slots, len(labels))
         winners = votes.argmax(axis=1)
         if (votes.max(axis=1) <= votes[np.arange(len(slots)), slots]).all():

@@ -9,6 +9,7 @@ import heapq
 
 import numpy as np
 
+from kaldi_qlm import limits
 from kaldi_qlm.jit import kernel
 from kaldi_qlm.lattice.core import Lattice
 from kaldi_qlm.lattice.order import ordered
@@ -34,6 +35,7 @@ def cheapest_paths(lattice: Lattice, costs: np.ndarray, n: int) -> Ragged:
     ranked = np.lexsort((excess, lattice.source)).astype(np.int32)
     n = int(min(n, count_paths(lattice)))
     longest = int(depths(lattice)[-1])
+    limits.NBEST.check(n * longest)
     return Ragged(*_enumerate(lattice.first_arcs(), ranked, lattice.target[ranked], excess[ranked], n, longest))
 
 

@@ -14,7 +14,7 @@ def ordered(lattice: Lattice) -> Lattice:
     """
     if lattice.num_states == 0:
         raise EmptyLatticeError("the lattice is empty; decode this utterance again with a wider beam")
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         costs = lattice.graph + lattice.acoustic
     if not (costs > -np.inf).all():
         raise InputError("the lattice has a cost that is NaN or minus infinity")

@@ -1,5 +1,6 @@
 """Cheapest paths. Functions that take arc costs need an ordered lattice; the others order it themselves."""
 
+from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -12,6 +13,11 @@ from kaldi_qlm.lattice.order import ordered
 from kaldi_qlm.ragged import Ragged
 
 Path = TypeVar("Path", bound=Hashable)
+
+# Rounding can leave the best path itself a little slack.
+_ROUNDING = 1e-6
+# A long lattice has winners in proportion to its length, and each takes a pass to find.
+_MOST_WINNERS = 48
 
 
 @dataclass(frozen=True)
@@ -48,33 +54,42 @@ def prune(lattice: Lattice, beam: float, lmwt: float = 10) -> Lattice:
     """Keep the arcs of the paths within `beam` of the best at `lmwt`, and of the winners at other weights."""
     lattice = ordered(lattice)
 
-    def best_at(weight: float) -> tuple[tuple[int, ...], float, float]:
+    def best_at(weight: float) -> tuple[bytes, float, float]:
         arcs = _best_arcs(lattice, lattice.costs(weight))
-        return (tuple(arcs.tolist()), lattice.graph[arcs].sum(dtype=float), lattice.acoustic[arcs].sum(dtype=float))
+        return arcs.tobytes(), lattice.graph[arcs].sum(dtype=float), lattice.acoustic[arcs].sum(dtype=float)
 
-    # Rounding can leave the best path itself a little slack.
-    kept = arc_slack(lattice, lattice.costs(lmwt)) <= beam + 1e-6
-    for arcs in winners(best_at):
-        kept[list(arcs)] = True
+    kept = arc_slack(lattice, lattice.costs(lmwt)) <= beam + _ROUNDING
+    found, gaps = winners(best_at, _MOST_WINNERS)
+    for arcs in found:
+        kept[np.frombuffer(arcs, np.int64)] = True
+    for weight, most in gaps:
+        costs = lattice.costs(weight)
+        kept |= arc_slack(lattice, costs) + cheapest_to_end(lattice, costs)[0][0] <= most + _ROUNDING
     return ordered(replace(lattice, graph=np.where(kept, lattice.graph, np.float32(np.inf))))
 
 
-def winners(best_at: Callable[[float], tuple[Path, float, float]]) -> set[Path]:
+def winners(
+    best_at: Callable[[float], tuple[Path, float, float]], most: float = np.inf
+) -> tuple[set[Path], list[tuple[float, float]]]:
     """Each path that is best at some LM weight from 1 to 20, whole or not.
 
-    `best_at(lmwt)` gives the best path with its graph and acoustic costs. If another path wins between
-    two winners, it does so at the weight where those two tie.
+    `best_at(lmwt)` gives the best path with its graph and acoustic costs. A path that wins between two winners
+    costs less than both at the weight where those two tie. Once `most` are found, the search ends, and each
+    gap that is left is given as that weight and that cost.
     """
     low, high = best_at(1), best_at(20)
-    found, gaps = {low[0], high[0]}, [(low, high)]
+    found, gaps, left_open = {low[0], high[0]}, deque([(low, high)]), []
     while gaps:
-        left, right = gaps.pop()
-        if left[1] > right[1] and right[2] > left[2]:
-            between = best_at((right[2] - left[2]) / (left[1] - right[1]))
-            if between[0] not in found:
-                found.add(between[0])
-                gaps += [(left, between), (between, right)]
-    return found
+        left, right = gaps.popleft()
+        if not (left[1] > right[1] and right[2] > left[2]):
+            continue
+        tie = (right[2] - left[2]) / (left[1] - right[1])
+        if len(found) >= most:
+            left_open.append((tie, left[1] + left[2] / tie))
+        elif (between := best_at(tie))[0] not in found:
+            found.add(between[0])
+            gaps += [(left, between), (between, right)]
+    return found, left_open
 
 
 def arc_slack(lattice: Lattice, costs: np.ndarray) -> np.ndarray:

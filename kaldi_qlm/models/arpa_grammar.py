@@ -9,24 +9,26 @@ from kaldi_qlm.formats.arpa import Ngrams
 from kaldi_qlm.formats.grammar import Grammar
 from kaldi_qlm.formats.symbols import SymbolTable
 from kaldi_qlm.models.vocabulary import BOUNDARY_SYMBOL
+from kaldi_qlm.numbering import Numbering
 
 
 def grammar_of(ngrams: Ngrams) -> tuple[Grammar, SymbolTable]:
     """A state for each history. As in Kaldi, an n-gram whose history is not listed is left out."""
-    indices = {ngrams.symbols[index]: index for index in ngrams.sections[0][0][:, 0].tolist()}
+    indices = {symbol: index for index, symbol in enumerate(ngrams.symbols)}
     if BOUNDARY_SYMBOL not in indices:
         raise InputError(f"the model has no {BOUNDARY_SYMBOL}; estimate it on text with sentence boundaries")
     end, begin = indices.pop(BOUNDARY_SYMBOL), indices.pop("<s>", len(ngrams.symbols))
     indices.pop("#0", None)
-    labels = np.zeros(len(ngrams.symbols), np.int64)
+    labels = np.zeros(len(ngrams.symbols), np.int32)
     labels[[*indices.values()]] = range(1, len(indices) + 1)
 
     states = _States([rows[rows[:, -1] != end] for rows, _ in ngrams.sections[:-1]])
-    final, arcs = np.full(len(states.hashes), np.inf), []
+    final, arcs = np.full(states.count, np.inf), []
     for rows, weights in ngrams.sections:
         # Of an n-gram that is listed twice, the last counts.
-        kept = len(rows) - 1 - np.unique(_hashes(rows)[::-1], return_index=True)[1]
-        rows, (cost, backoff) = rows[kept], -math.log(10) * weights[kept].T
+        kept = np.empty((distinct := Numbering(_hashes(rows))).count, np.int64)
+        kept[distinct.numbers] = np.arange(len(rows))
+        rows, (cost, backoff) = rows[kept], (-math.log(10) * weights[kept].T).astype(np.float32)
         source, own, label = states.find(rows[:, :-1]), states.find(rows), labels[rows[:, -1]]
         lower = states.longest_known(rows[:, 1:])
         ends, goes_on, backs_off = (source >= 0) & (rows[:, -1] == end), (source >= 0) & (label > 0), own >= 0
@@ -39,16 +41,15 @@ def grammar_of(ngrams: Ngrams) -> tuple[Grammar, SymbolTable]:
 
 
 class _States:
-    """Histories, found by a random 64-bit hash. The empty one's is 0, so it is state 0."""
+    """Histories, found by a random 64-bit hash. The empty one is state 0."""
 
     def __init__(self, histories: list[np.ndarray]) -> None:
-        self.hashes = np.unique(np.concatenate([np.zeros(1, np.uint64), *map(_hashes, histories)]))
+        self._numbering = Numbering(np.concatenate([np.zeros(1, np.uint64), *map(_hashes, histories)]))
+        self.count = self._numbering.count
 
     def find(self, rows: np.ndarray) -> np.ndarray:
         """Each row's state, or -1."""
-        wanted = _hashes(rows)
-        places = np.searchsorted(self.hashes, wanted) % len(self.hashes)
-        return np.where(self.hashes[places] == wanted, places, -1)
+        return self._numbering.find(_hashes(rows))
 
     def longest_known(self, rows: np.ndarray) -> np.ndarray:
         """The state of the longest end of each row that has one."""

@@ -39,13 +39,14 @@ def perplexity(
     With `carry_state` the sentences are one running text, as in most published figures for recurrent networks.
     """
     vocabulary, text = model.vocabulary, list(sentences)
+    vocabulary.check_spelling(text)
     oovs = [symbol for sentence in text for symbol in sentence if symbol not in vocabulary]
     rows = [vocabulary.encode([*filter(vocabulary.can_score, sentence)]) for sentence in text]
     tokens, scored = sum(map(len, text)), sum(map(len, rows))
     if not tokens:
         raise InputError("the text has no symbols")
     if len(oovs) == tokens or scored < tokens / 2:
-        raise InputError(f"the model lacks most symbols of this text, such as '{oovs[0]}'; check their case")
+        raise InputError(f"the model lacks most symbols of this text, such as '{oovs[0]}'; is it the right model?")
 
     def sum_costs(batch: list[list[int]]) -> np.ndarray:
         sentences = Ragged.from_rows(batch)

@@ -18,6 +18,8 @@ BATCH_SYMBOLS = 50_000
 
 def score(model: Model, sentences: Mapping[str, Sequence[str]], jobs: int | None = None) -> dict[str, float]:
     """-ln P of each sentence, with its end."""
+    if model.vocabulary.unknown:
+        model.vocabulary.check_spelling(sentences.values())
 
     def score_batch(keys: list[str]) -> list[float]:
         rows, extra = [], []

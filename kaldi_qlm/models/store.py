@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from kaldi_qlm.errors import InputError, located
-from kaldi_qlm.formats.atomic import atomic_directory
+from kaldi_qlm.formats.atomic_directory import atomic_directory
 from kaldi_qlm.models.povm import PovmQlm
 from kaldi_qlm.models.qlm import Qlm
 from kaldi_qlm.models.qmwf import Qmwf
@@ -51,11 +51,11 @@ def save_model(
         "training": training,
     }
     files = {
-        DESCRIPTION: json.dumps(description, indent=1, ensure_ascii=False).encode() + b"\n",
-        WEIGHTS: save(dict(model.weights)),
         **(attachments or {}),
+        WEIGHTS: save(dict(model.weights)),
+        DESCRIPTION: json.dumps(description, indent=1, ensure_ascii=False).encode() + b"\n",
     }
-    with atomic_directory(Path(directory), marker=DESCRIPTION) as staging:
+    with atomic_directory(Path(directory), [*files]) as staging:
         for name, content in files.items():
             (staging / name).write_bytes(content)
 

@@ -2,9 +2,12 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import chain
 
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.models.mismatch import Spellings, check_spelling
 
 # One symbol stands both before and behind every sentence.
 BOUNDARY = 0
@@ -43,6 +46,10 @@ class Vocabulary:
     def can_score(self, symbol: str) -> bool:
         return self.unknown is not None or symbol in self.numbers
 
+    def check_spelling(self, sentences: Iterable[Sequence[str]], owner: str = "the model") -> None:
+        """Raise if a text has our symbols in another case, or another of TIMIT's phone sets."""
+        check_spelling(Counter(chain.from_iterable(sentences)), self.numbers, owner)
+
     def encode(self, symbols: Sequence[str]) -> list[int]:
         return [self.numbers.get(symbol) or self._stand_in(symbol) for symbol in symbols]
 
@@ -61,8 +68,7 @@ class Vocabulary:
             raise InputError(f"{BOUNDARY_SYMBOL} stands inside the sentence; put each sentence on its own line")
         if self.unknown is not None:
             return self.numbers[self.unknown]
-        other_case = [known for known in self.symbols if known.lower() == symbol.lower()]
-        remedy = f"it has '{other_case[0]}', so check the case" if other_case else "train on text that has it"
+        remedy = Spellings(self.symbols).cause(symbol) or "train on text that has it"
         raise InputError(f"the model lacks the symbol '{symbol}'; {remedy}")
 
 

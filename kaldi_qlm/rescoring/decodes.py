@@ -27,7 +27,9 @@ def rescore_decode(
     """With `keep_going`, what cannot be rescored goes through unchanged, and a missing job stays missing."""
     decode = Decode.of(source)
     if decode.missing and not keep_going:
-        raise InputError(f"{decode.missing[0]}: the file is missing; run that decoding job again, or pass --keep-going")
+        raise InputError(
+            f"{decode.missing[0]}: the file is missing or empty; run that decoding job again, or pass --keep-going"
+        )
     if decode.record and rescorer.options.old_lm:
         raise InputError(f"{decode.location}: it was rescored before and records the LM in it; leave out --old-lm")
     report = Report(missing_files=[*map(str, decode.missing)])
@@ -53,9 +55,7 @@ def rescore_decode(
 
 def _record(rescorer: Rescorer, decode: Decode) -> dict[str, object]:
     weights = rescorer.weighting.weights
-    held: list[dict] = (
-        decode.record.get("holds", []) if decode.record else [{"lm": rescorer.old_lm.name, "weight": 1.0}]
-    )
+    held: list[dict] = decode.record["holds"] if decode.record else [{"lm": rescorer.old_lm.name, "weight": 1.0}]
     taken = sum(weight for one, weight in zip(rescorer.models, weights, strict=True) if one.model.replaces_old_lm)
     holds = [{**part, "weight": round(part["weight"] * (1 - taken), 9)} for part in held]
     holds += [{"lm": model.name, "weight": weight} for model, weight in zip(rescorer.models, weights, strict=True)]

@@ -5,10 +5,11 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from kaldi_qlm.errors import InputError
+from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.formats.symbols import SymbolTable
 from kaldi_qlm.lattice import END, EPSILON, Lattice
 from kaldi_qlm.models.contract import Model
+from kaldi_qlm.models.mismatch import Spellings
 from kaldi_qlm.models.vocabulary import BOUNDARY, BOUNDARY_SYMBOL, UNKNOWN, Vocabulary, is_noise, is_reserved
 
 AnyModel = TypeVar("AnyModel", bound=Model, covariant=True)
@@ -31,11 +32,14 @@ class LabelledModel(Generic[AnyModel]):
             for label, symbol in words.symbols.items()
             if label != EPSILON and symbol != BOUNDARY_SYMBOL and vocabulary.can_score(symbol) and label not in noises
         }
+        if vocabulary.unknown and not is_old:
+            with located(words.name):
+                vocabulary.check_spelling([[*symbols.values()]], name)
         known = sum(symbol in vocabulary for symbol in symbols.values())
         if vocabulary.unknown and known < min(len(symbols), len(vocabulary)) / 5:
             raise InputError(
                 f"{name} has only {known} of the symbols of {words.name}, and would score the rest as "
-                f"{vocabulary.unknown}; check their case"
+                f"{vocabulary.unknown}; is it the right model?"
             )
         # Indexed by label, with END last. Zeros take no memory, however sparse the labels are.
         self._codes = np.zeros(max(words.symbols) + 2, np.int32)
@@ -63,10 +67,9 @@ class LabelledModel(Generic[AnyModel]):
                 return
             label = int(lattice.label[codes.argmin()])
         (symbol,) = self._words.spell([label])
-        raise InputError(
-            f"{self.name} lacks the symbol '{symbol}'; check that LANG and the model fit these lattices, "
-            "or train with --words LANG/words.txt"
-        )
+        remedy = "check that LANG and the model fit these lattices, or train with --words LANG/words.txt"
+        cause = Spellings(self.model.vocabulary.symbols).cause(symbol)
+        raise InputError(f"{self.name} lacks the symbol '{symbol}'; {cause or remedy}")
 
     def symbols(self, labels: np.ndarray) -> np.ndarray:
         """The vocabulary's numbers, or SILENT."""

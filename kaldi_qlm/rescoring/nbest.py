@@ -47,7 +47,7 @@ class ScoredPaths:
             row = int(np.argmin(lmwt * graph + self.acoustic))
             return row, graph[row], self.acoustic[row]
 
-        always = list(winners(best_at))
+        always = list(winners(best_at)[0])
         ranking = np.argsort(costs, kind="stable")
         count = int(np.sum(costs <= costs.min() + (_DEFAULT_BEAM if beam is None else beam)))
         most_arcs = max(self.lattice.num_arcs, _LEAST_ARCS) if beam is None else np.inf

@@ -10,6 +10,7 @@ from typing import cast
 
 import numpy as np
 
+from kaldi_qlm import limits
 from kaldi_qlm.batching import batches, parallel_map
 from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.formats.decodes import Entry
@@ -144,6 +145,7 @@ class Rescorer:
         models = [*self._old_lms_for(item.lattice for item in items), *self.models]
 
         def checked(lattice: Lattice) -> Lattice:
+            limits.LATTICE.check(lattice.num_arcs)
             lattice = ordered(lattice)
             for model in models:
                 model.check(lattice)

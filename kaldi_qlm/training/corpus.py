@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kaldi_qlm.errors import InputError
+from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.models.blocks import blocks_by
 from kaldi_qlm.models.vocabulary import BOUNDARY, Vocabulary
 from kaldi_qlm.ragged import Ragged, offsets_of
@@ -19,6 +19,8 @@ _NATURAL_REPEATS = 0.1
 _MOST_PROMPTED_SYMBOLS = 3_000_000
 # A small text gets small batches, so that an epoch still has this many steps.
 _LEAST_STEPS = 24
+# In symbols. Less is not worth a second pass.
+_MUCH_PADDING = 10_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,17 @@ class Batch:
     def predicted(self) -> np.ndarray:
         """Which of `symbols[:, 1:]` belong to their sentence."""
         return np.arange(self.symbols.shape[1] - 1) < self.lengths[:, None]
+
+    def with_little_padding(self) -> Iterator["Batch"]:
+        """The same sentences. A few that are far longer than the rest get a batch of their own."""
+        if len(self.lengths) * self.lengths[0] < _MUCH_PADDING + 2 * self.lengths.sum():
+            yield self
+            return
+        cut = int(np.sum(self.lengths > self.lengths[0] // 2))
+        targets = [None, None] if self.targets is None else np.split(self.targets, [self.lengths[:cut].sum()])
+        yield Batch(self.symbols[:cut], self.lengths[:cut], self.weights[:cut], targets[0])
+        rest = self.symbols[cut:, : self.lengths[cut] + 1]
+        yield from Batch(rest, self.lengths[cut:], self.weights[cut:], targets[1]).with_little_padding()
 
     def targets_by_previous(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Each symbol, the rows of `targets` that come behind it, and those rows with their sentences' weights."""
@@ -124,9 +137,11 @@ def steps_for(sentences: int, batch_size: int) -> int:
 
 def encode_dev(text: Text, vocabulary: Vocabulary) -> Ragged:
     sentences = list(text)
+    with located("the dev text"):
+        vocabulary.check_spelling(sentences, "the training text")
     known = sum(symbol in vocabulary for sentence in sentences for symbol in sentence)
     if known <= sum(map(len, sentences)) / (10 if vocabulary.unknown else 2):
-        raise InputError("the training text lacks most symbols of the dev text; check their case")
+        raise InputError("the training text lacks most symbols of the dev text; give texts of one kind")
     return Ragged.from_rows([vocabulary.encode([*filter(vocabulary.can_score, one)]) for one in sentences])
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.models.mismatch import check_spelling
 from kaldi_qlm.models.vocabulary import UNKNOWN, Vocabulary, is_noise, is_reserved, unknown_among
 from kaldi_qlm.training.settings import MOST_PHONES
 
@@ -25,9 +26,10 @@ def choose_vocabulary(
     if not counts:
         raise InputError("the training text has no symbols")
     listed = {word for word in words or counts if not is_reserved(word)}
+    check_spelling(counts, listed, "the list of words")
     if sum(counts[word] for word in listed & counts.keys()) < sum(counts.values()) / 2:
         example = next(word for word in counts if word not in listed)
-        raise InputError(f"the list of words lacks most of the text, such as '{example}'; check their case")
+        raise InputError(f"the list of words lacks most of the text, such as '{example}'; is it the right list?")
     own_unknown = unknown_among(counts)
     unknown = own_unknown or unknown_among(listed) or UNKNOWN
     unseen = {word for word in listed - counts.keys() if not is_noise(word)}

@@ -45,7 +45,8 @@ class Network(torch.nn.Module, ABC):
         return corpus.shuffled(self.steps(corpus), self.pads, random)
 
     def forward(self, batch: Batch) -> torch.Tensor:
-        return self.total_cost(batch) / batch.tokens
+        parts = batch.with_little_padding() if self.pads else [batch]
+        return torch.stack([self.total_cost(part) for part in parts]).sum() / batch.tokens
 
     def weights(self) -> dict[str, np.ndarray]:
         with torch.no_grad():

@@ -10,6 +10,7 @@ import numpy as np
 
 from kaldi_qlm.batching import batches
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.scratch import no_room_names
 from kaldi_qlm.models.vocabulary import Vocabulary
 from kaldi_qlm.ragged import Ragged, offsets_of
 
@@ -24,7 +25,7 @@ class Spool:
     def __init__(self, text: Text) -> None:
         numbers: dict[str, int] = defaultdict(count().__next__)
         lengths = array("i")
-        with tempfile.TemporaryFile() as file:
+        with no_room_names(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
             for sentences in batches(text, len, _CHUNK // 8):
                 lengths.extend(map(len, sentences))
                 array("i", [numbers[symbol] for sentence in sentences for symbol in sentence]).tofile(file)

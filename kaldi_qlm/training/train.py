@@ -153,7 +153,8 @@ def _unitary(vocabulary: Vocabulary, corpus: Corpus, settings: Settings, codes: 
 def _dev_loss(sentences: Ragged, symbols: int, settings: Settings) -> Callable[[Network], float]:
     dev, lengths = Corpus.of(sentences), sentences.lengths + 1
     limit = min(_DEV_BATCH_SYMBOLS, _DEV_BATCH_CHANCES // (max(symbols, MOST_PHONES) * settings.softmaxes))
-    dev_batches = [dev.batch(np.array(rows)) for rows in batches(np.argsort(lengths), lengths.item, limit)]
+    by_length = (dev.batch(np.array(rows)) for rows in batches(np.argsort(lengths), lengths.item, limit))
+    dev_batches = [part for batch in by_length for part in batch.with_little_padding()]
     tokens = len(sentences.values) if settings.form == "paper" else int(lengths.sum())
     if settings.carry_state:
         dev_batches = [*dev.stretches(min(1 + tokens // 5000, 16), 1 + tokens // limit)]

@@ -1,0 +1,100 @@
+"""The files of a decode directory: `lat.1.gz` to `lat.N.gz`, and N in `num_jobs`.
+
+One that we wrote also says which language model its graph costs now hold: in words in `rescoring.json`,
+and arc by arc in `lm_costs.N.gz`. That is what a second rescoring takes out.
+"""
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.atomic_directory import atomic_directory
+
+NUM_JOBS, RECORD, LATTICES = "num_jobs", "rescoring.json", "lat.*.gz"
+# In the order in which they appear.
+DECODE_FILES = RECORD, "lm_costs.*.gz", LATTICES, NUM_JOBS
+_MOST_JOBS = 100_000
+_SAME_IN_ALL_JOBS = "input", "holds", "search"
+
+
+class DecodeLayout:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+
+    def lattice_file(self, job: int) -> Path:
+        return self.path / f"lat.{job}.gz"
+
+    def costs_file(self, job: int) -> Path:
+        return self.path / f"lm_costs.{job}.gz"
+
+    def jobs(self) -> range:
+        file = self.path / NUM_JOBS
+        if not file.is_file():
+            raise InputError(
+                f"{self.path}: there is no {NUM_JOBS} here, so this is not a finished decode directory; "
+                "name one that has it and lat.1.gz, or an archive as in ark:lat.1.gz"
+            )
+        count = file.read_text("utf-8-sig", "replace").strip()
+        if not (count.isdecimal() and len(count) < 10 and 0 < int(count) <= _MOST_JOBS):
+            raise InputError(f"{file}: the number of lat.N.gz files was expected, not '{count[:20]}'")
+        for found in sorted(self.path.glob(LATTICES)):
+            if (job := found.name[4:-3]).isdecimal() and int(job) > int(count):
+                raise InputError(
+                    f"{found}: {NUM_JOBS} says that there are only {count} jobs; "
+                    f"remove this file if an earlier run left it, or correct {NUM_JOBS}"
+                )
+        return range(1, int(count) + 1)
+
+    def has_job(self, job: int) -> bool:
+        """A job that failed at once leaves a file without a byte. One with no utterances leaves a gzip header."""
+        return self.lattice_file(job).exists() and self.lattice_file(job).stat().st_size > 0
+
+    def record(self) -> dict | None:
+        """How the lattices were rescored; None if not by us."""
+        if not (file := self.path / RECORD).exists():
+            return None
+        try:
+            record = {"holds": [], "unchanged": {}, "missing_files": [], **json.loads(file.read_bytes())}
+            record["holds"] = [{**part, "weight": float(part["weight"])} for part in record["holds"]]
+            return record | {"unchanged": {**record["unchanged"]}, "missing_files": [*record["missing_files"]]}
+        except (ValueError, TypeError, KeyError):
+            raise InputError(f"{file}: the file is damaged; rescore into this directory again") from None
+
+    def finish(self, num_jobs: int, record: Mapping[str, object]) -> None:
+        (self.path / RECORD).write_text(json.dumps(record, indent=1) + "\n")
+        (self.path / NUM_JOBS).write_text(f"{num_jobs}\n")
+
+    def replacement(self, shared: bool = False, force: bool = False) -> AbstractContextManager[Path]:
+        """A scratch directory for the files that will replace an earlier output of ours. With `force`, anyone's."""
+        if any(self.path.glob(LATTICES)) and not ((self.path / RECORD).exists() or force):
+            raise InputError(
+                f"{self.path}: it has lattices that kaldi-qlm did not write; choose another output, or remove them"
+            )
+        return atomic_directory(self.path, DECODE_FILES, shared)
+
+
+def gather(parts: Sequence[str | Path], output: str | Path, force: bool = False) -> None:
+    """Join the directories that single jobs of one rescoring wrote."""
+    layouts = [*map(DecodeLayout, parts)]
+    jobs, record = layouts[0].jobs(), layouts[0].record() or {}
+    holders: dict[int, DecodeLayout] = {}
+    for layout in layouts:
+        own = layout.record()
+        if not own or layout.jobs() != jobs or any(own.get(key) != record.get(key) for key in _SAME_IN_ALL_JOBS):
+            raise InputError(f"{layout.path}: this is not from the same `kaldi-qlm rescore` command as {parts[0]}")
+        holders |= {job: layout for job in jobs if layout.has_job(job)}
+        record["unchanged"] |= own["unchanged"]
+        record["missing_files"] = sorted({*record["missing_files"], *own["missing_files"]})
+    missing = {Path(file).name for file in record["missing_files"]}
+    for job in jobs:
+        if job not in holders and layouts[0].lattice_file(job).name not in missing:
+            raise InputError(f"no directory has job {job} of {len(jobs)}; run `kaldi-qlm rescore --job {job}`")
+    with DecodeLayout(output).replacement(force=force) as staging:
+        whole = DecodeLayout(staging)
+        for job, layout in holders.items():
+            shutil.copyfile(layout.lattice_file(job), whole.lattice_file(job))
+            shutil.copyfile(layout.costs_file(job), whole.costs_file(job))
+        whole.finish(len(jobs), record)
