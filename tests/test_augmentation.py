@@ -8,6 +8,7 @@ import sys
 import tracemalloc
 import wave
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import kaldiio
@@ -88,6 +89,15 @@ def test_the_signed_product_keeps_the_sign_of_the_sum():
     close(mixed, [49, -49, 25])
 
 
+@pytest.mark.parametrize("lengths", [(7, 3), (3, 7), (5, 5)])
+def test_a_pair_is_stretched_or_padded(lengths, random):
+    first, second = (random.normal(size=(length, 2)) for length in lengths)
+    expected = printed("interference", first, stretched(second, len(first)), 0.2)
+    close(superpose_pair(Mixing(), first, second, 0.2), expected)
+    expected = printed("interference", padded(first, max(lengths)), padded(second, max(lengths)), 0.2)
+    close(superpose_pair(Mixing(lengths="pad"), first, second, 0.2), expected)
+
+
 def test_density_matrices_are_multiplied_as_matrices_and_silence_stays_zero(random):
     first, second = random.normal(size=(7, 3)), random.normal(size=(4, 3))
     close(superpose_pair(Mixing("density"), first, second, 0.2), printed("density", first, second, 0.2, np.matmul))
@@ -145,6 +155,7 @@ def test_the_transform_follows_the_seed_the_classes_and_the_mode():
         (lambda: Mixing(shares=[1.5]), "from 0 to 1"),
         (lambda: superpose(Mixing(), np.ones((1, 3)), np.ones((1, 1)), SHARES[:1]), "cannot be mixed"),
         (lambda: Superpose(Mixing(product="matrix"))(torch.rand(3, 3)), "square samples"),
+        (lambda: pure(Mixing("density"), np.ones((1, 10**5))), "at most 4096"),
         (lambda: Superpose(Mixing(pairs="within"))(torch.rand(3, 2)), "labels"),
         (lambda: Superpose()(torch.ones(3, 2, dtype=torch.uint8)), "floats"),
         (lambda: Superpose()(torch.rand(3, 2), torch.arange(3)), "num_classes"),
@@ -261,6 +272,19 @@ def test_an_utterance_alone_in_its_class_is_left_unmixed_and_named(table, cli):
     assert "utt03 [ two_words 1 ]\nutt04 [ 1 1 ]\nutt04-mix1 [ 1 1 ]" in result.out and "utt03" in result.err
 
 
+def test_an_utterance_without_a_partner_is_kept_though_no_share_is_1(table, cli):
+    Path("labels").write_text(Path("labels").read_text().replace("utt03 0", "utt03 alone"))
+    cli("augment", "feats.ark", "out.ark", "--labels", "labels", "--pairs", "within", "--shares", 0.5)
+    written = dict(read_features("out.ark"))
+    assert list(written) == [key if key == "utt03" else f"{key}-mix1" for key in table]
+    close(written["utt03"], table["utt03"] ** 2)
+
+
+def test_a_full_scratch_disk_is_named(table, cli, monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", partial(Path("/dev/full").open, "wb"))
+    assert "No space left on device; set TMPDIR" in cli("augment", "feats.ark", "out.ark", fails=True).err
+
+
 def test_memory_does_not_grow_with_the_pairs_or_the_features(tmp_path):
     kaldiio.save_ark(str(tmp_path / "in.ark"), {f"utt{n}": np.ones((500, 40), np.float32) for n in range(100)})
     tracemalloc.start()
@@ -278,7 +302,7 @@ def test_memory_does_not_grow_with_the_pairs_or_the_features(tmp_path):
         (b"odd [\n 1 2 ]\n", "its shape is (1, 2)"),
         (b"odd [ 1 2 3 ]\n", "its shape is (3,)"),
         (b"odd [\n 1 nan 3 ]\n", "NaN"),
-        (b"odd [ ]\n", "empty"),
+        (b"odd [ ]\n", "no frames"),
         (b"odd [\n 1 2 1e30 ]\n", "too large"),
         (b"odd [\n 1 2", "cut off"),
         (b"odd \0BFM \4\xff\xff\xff\x7f\4\3\0\0\0", "cut off"),
@@ -313,7 +337,15 @@ def test_a_pickled_entry_is_refused(table, cli):
         (["feats.ark", "ark:-", "--origins", "-"], "two outputs"),
         (["feats.ark", "out.ark", "--pairs", "within"], "pass --labels"),
         (["feats.ark", "out.ark", "--labels", "feats.scp", "--pairs", "within"], "no utterance has a partner"),
-        (["feats.ark", "out.ark", "--labels", "/dev/null"], "utt00 has no line"),
+        (["feats.ark", "out.ark", "--labels", "/dev/null"], "no classes"),
+        (["feats.ark", "out.ark", "--labels", "tail -n +2 labels |"], "utt00 has no line"),
+        (["feats.ark", "out.ark", "--labels", "tr u U < labels |"], "it has 'Utt00', so check the case"),
+        (["feats.ark", "out.ark", "--labels", "cat labels labels |"], "line 13: the key 'utt00' comes a second"),
+        (["feats.ark", "out.ark", "--copies", 10**20], "from 1 to 10000"),
+        (["scp:head -n 1 feats.scp |", "out.ark"], "it has only one"),
+        (["ark:cat feats.ark; false |", "out.ark"], "failed with status 1"),
+        (["feats.ark", "ark:| cat > /dev/null; false", "--origins", "origins"], "failed with status 1"),
+        (["ark:touch started |", "out.ark", "--origins", "missing/origins"], "no directory"),
         (["feats.ark", "out.ark", "--labels", "labels.csv"], "line 1: 'utt00,0'"),
         (["feats.ark", "out.ark", "--product", "matrix"], "square samples"),
         (["feats.scp", "out.ark"], "scp:"),
@@ -337,13 +369,12 @@ def test_the_command_does_not_load_torch(table):
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_the_examples_in_the_docs_run(cuts):
-    page = (ROOT / "docs/augmentation.md").read_text("utf-8").partition("## Results")[0]
-    (commands,) = re.findall(r"```bash\n(.*?)```", page, re.DOTALL)
-    subprocess.run(["bash", "-e", "-c", commands.replace("kaldi-qlm", f"{sys.executable} -m kaldi_qlm")], check=True)
-    torch_example, lhotse_example = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    exec(torch_example, {})
-    exec(lhotse_example, {"cuts": cuts})
+def test_the_examples_in_the_docs_run(tmp_path):
+    page = (ROOT / "docs/augmentation.md").read_text("utf-8")
+    for language, code in re.findall(r"```(bash|python)\n(.*?)```", page, re.DOTALL):
+        shell = ["bash", "-e", "-c", code.replace("kaldi-qlm", f"{sys.executable} -m kaldi_qlm")]
+        subprocess.run(shell if language == "bash" else [sys.executable, "-c", code], cwd=tmp_path, check=True)
+    close(dict(read_features(tmp_path / "pure.ark"))["utt1"], [[1, -4], [9, 16]])
 
 
 def write_bars(directory, random):

@@ -12,6 +12,9 @@ from kaldi_qlm.augmentation.arrays import Array, scaled
 from kaldi_qlm.augmentation.mixing import Mixing
 from kaldi_qlm.errors import InputError
 
+# A density matrix has the square of this many entries: 64 MB.
+MOST_DENSITY_DIMENSIONS = 4096
+
 
 def superpose(mixing: Mixing, first: Array, second: Array, shares: np.ndarray) -> Array:
     """Each sample of `first` with its counterpart in `second`. The first axis is the batch."""
@@ -39,6 +42,11 @@ def _states(mixing: Mixing, batch: Array) -> Array:
 
 def _density_matrices(batch: Array) -> Array:
     """v vᵀ for a vector, and the sum of that over the frames of a sequence; scaled to a trace of 1."""
+    if batch.shape[-1] > MOST_DENSITY_DIMENSIONS:
+        raise InputError(
+            f"a density matrix takes at most {MOST_DENSITY_DIMENSIONS} values a frame, not {batch.shape[-1]}; "
+            "choose another method"
+        )
     frames = batch.reshape(len(batch), -1, batch.shape[-1])
     traces = (frames * frames).sum((1, 2))[:, None, None]
     # An all-zero sample stays zero.

@@ -21,17 +21,25 @@ def superpose_sequences(
         new_lengths = np.maximum(lengths, second_lengths)
     else:
         width = first.shape[1]
-        second = _padded(_stretched(second, second_lengths, lengths, width), lengths, width)
+        times = _stretched_times(width, second_lengths[:, None], lengths[:, None])
+        second = _padded(_frames(second, times, second_lengths), lengths, width)
         new_lengths = lengths
     return superpose(mixing, _padded(first, lengths, width), second, shares), new_lengths
 
 
 def superpose_pair(mixing: Mixing, first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
-    """Two matrices of frames, or two vectors."""
-    pair = first[None], second[None], np.array([share])
-    if first.ndim == 1:
-        return superpose(mixing, *pair)[0]
-    return superpose_sequences(mixing, *pair, np.array([len(first)]), np.array([len(second)]))[0][0]
+    """Two matrices of frames, or two vectors. Without a batch's padding to mask, this is much faster."""
+    if first.ndim > 1 and mixing.method != "density":
+        if mixing.lengths == "pad":
+            first, second = _lengthened(first, len(second)), _lengthened(second, len(first))
+        else:
+            second = second.take(_stretched_times(len(first), len(second), len(first)), axis=0)
+    return superpose(mixing, first[None], second[None], np.array([share]))[0]
+
+
+def _lengthened(frames: np.ndarray, length: int) -> np.ndarray:
+    zeros = np.zeros((max(length - len(frames), 0), *frames.shape[1:]), frames.dtype)
+    return np.concatenate([frames, zeros])
 
 
 def _padded(batch: Array, lengths: np.ndarray, width: int) -> Array:
@@ -39,10 +47,9 @@ def _padded(batch: Array, lengths: np.ndarray, width: int) -> Array:
     return scaled(_frames(batch, time[None], lengths), time < lengths[:, None])
 
 
-def _stretched(batch: Array, lengths: np.ndarray, new_lengths: np.ndarray, width: int) -> Array:
-    """Frames are repeated or skipped, never averaged, which would blur them."""
-    centres = np.arange(width) + 0.5
-    return _frames(batch, (centres * lengths[:, None] / new_lengths[:, None]).astype(int), lengths)
+def _stretched_times(width: int, length: np.ndarray | int, new_length: np.ndarray | int) -> np.ndarray:
+    """The old frame for each new one. Frames are repeated or skipped, never averaged, which would blur them."""
+    return (np.arange(0.5, width) * length / new_length).astype(int)
 
 
 def _frames(batch: Array, times: np.ndarray, lengths: np.ndarray) -> Array:

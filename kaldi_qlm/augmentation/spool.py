@@ -1,6 +1,10 @@
 """A table of features that can be read in any order, though it came from a pipe or is larger than memory."""
 
 import math
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO
 
 import numpy as np
@@ -11,18 +15,20 @@ from kaldi_qlm.formats.streams import Location
 
 
 class Spool:
-    """Checks the whole table while copying it to `scratch`. Only keys and shapes stay in memory."""
+    """Checks the whole table while copying it to a scratch file. Only keys and shapes stay in memory."""
 
     def __init__(self, source: Location, scratch: IO[bytes]) -> None:
-        self._scratch = scratch
+        self._descriptor = scratch.fileno()
         self._entries: dict[str, tuple[int, tuple[int, ...]]] = {}
         self.has_negatives = False
+        offset = 0
         for key, features in read_features(source):
             with located(f"{source}: utterance {key}"):
                 self._check(key, features)
-            self._entries[key] = scratch.tell(), features.shape
-            self.has_negatives |= bool(features.min() < 0)
-            scratch.write(features.tobytes())
+            self._entries[key] = offset, features.shape
+            self.has_negatives = self.has_negatives or bool(features.min() < 0)
+            _append(scratch, features.tobytes())
+            offset += features.nbytes
         if not self._entries:
             raise InputError(f"{source}: there are no features in it")
         self.keys = list(self._entries)
@@ -32,14 +38,32 @@ class Spool:
 
     def __getitem__(self, key: str) -> np.ndarray:
         offset, shape = self._entries[key]
-        self._scratch.seek(offset)
-        return np.frombuffer(self._scratch.read(4 * math.prod(shape)), np.float32).reshape(shape)
+        return np.ndarray(shape, np.float32, os.pread(self._descriptor, 4 * math.prod(shape), offset))
 
     def _check(self, key: str, features: np.ndarray) -> None:
         if key in self:
             raise InputError("this key comes a second time; keep one of them")
-        if not (features.size and np.isfinite(features).all()):
-            raise InputError("its features are empty, or hold NaN or infinity; make them again, or remove it")
+        if not features.size:
+            raise InputError("it has no frames, so nothing can be mixed with it; remove it")
+        if not np.isfinite(features).all():
+            raise InputError("its features hold NaN or infinity; make them again, or remove it")
         first, (_, shape) = next(iter(self._entries.items()), (key, (0, features.shape)))
         if (features.ndim, features.shape[-1]) != (len(shape), shape[-1]):
             raise InputError(f"its shape is {features.shape}, and that of {first} is {shape}; only lengths may differ")
+
+
+@contextmanager
+def spooled(source: Location) -> Iterator[Spool]:
+    # Unbuffered, or closing it on a full disk would fail again and hide the message.
+    with tempfile.TemporaryFile(buffering=0) as scratch:
+        yield Spool(source, scratch)
+
+
+def _append(scratch: IO[bytes], content: bytes) -> None:
+    try:
+        while content:
+            content = content[scratch.write(content) :]
+    except OSError as error:
+        raise InputError(
+            f"{tempfile.gettempdir()}: {error.strerror}; set TMPDIR to a place with room for the features, uncompressed"
+        ) from None

@@ -29,7 +29,7 @@ def command(
         str | None, Option(metavar="FILE", help="Write lines of: key [ class weight class weight ]")
     ] = None,
     origins: Annotated[str | None, Option(metavar="FILE", help="Write lines of: key first second share")] = None,
-    seed: Annotated[int, Option(min=0, max=2**32)] = 0,
+    seed: p.Seed = 0,
 ) -> None:
     """Augment Kaldi features by superposition or mix-up."""
     from kaldi_qlm.augmentation.archives import augment_table
@@ -48,7 +48,7 @@ def command(
             progress=lambda: update(advance=1),
         )
     if report.unpaired:
-        note(f"alone in their class, and not mixed: {len(report.unpaired)} utterances, such as {report.unpaired[0]}")
+        note(f"alone in their class, and left pure: {len(report.unpaired)} utterances, such as {report.unpaired[0]}")
     if report.lost_signs:
         note("warning: the features have negative values, and squaring lost their signs; --product signed keeps them")
     note(f"Made {report.written} utterances of {report.read}, in {output}.")
