@@ -5,9 +5,12 @@ import gzip
 import io
 import json
 import os
+import re
 import runpy
+import shutil
 import subprocess
 import sys
+import tracemalloc
 from collections import Counter
 from functools import reduce
 from pathlib import Path
@@ -32,6 +35,7 @@ from kaldi_qlm.models.qmwf import WIDTHS, Qmwf, Windows
 from kaldi_qlm.models.store import save_model
 from kaldi_qlm.models.vocabulary import Vocabulary
 from kaldi_qlm.ragged import Ragged
+from kaldi_qlm.recipe import DEMO
 from kaldi_qlm.rescoring.options import Options
 from kaldi_qlm.rescoring.rescorer import Rescorer
 from kaldi_qlm.rescoring.weighting import Weighting
@@ -137,7 +141,7 @@ def test_without_dependencies_the_baseline_is_the_smoothed_likelihood_of_the_que
 
 def test_the_baseline_finds_the_likeliest_density_and_rewards_words_that_stand_together():
     bag = projectors([*"abxxxxxa"], {"a": 0, "b": 1})
-    assert bag == Counter({frozenset([0]): 2, frozenset([1]): 1, frozenset([2]): 5, frozenset([0, 1]): 1})
+    assert bag == Counter({(0,): 2, (1,): 1, (2,): 5, (0, 1): 1})
     # a and b share 4 of the 9 projectors; among them the best state is a pure one, at some angle.
     angles = np.linspace(0.01, 1.5, 20_000)
     cos, sin = np.cos(angles), np.sin(angles)
@@ -147,6 +151,61 @@ def test_the_baseline_finds_the_likeliest_density_and_rewards_words_that_stand_t
     assert likeliest_densities([bag], 3)[0] == pytest.approx(expected, abs=1e-3)
     ((together, apart),) = density_scores([Question("a b", ["a b x x x x", "a x x x x b"])])
     assert together > apart + 1e-3
+
+
+def random_matcher(random, rank=64):
+    weights = dict(random_ranker(random.normal, ["a"], dimensions=16, rank=rank).weights)
+    log_t = random.normal(size=(2, len(weights.pop("readout")))).astype(np.float32)
+    return Qmwf(Vocabulary(["a"]), {**weights, "log_t": log_t})
+
+
+def with_peak(work):
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("kind", ["qmwf", "density"])
+def test_many_answers_to_one_question_score_as_few_do_in_as_little_memory(random, kind):
+    model, words = random_matcher(random), [f"w{n}" for n in range(40)]
+    answers = [" ".join(random.choice(words, 12)) for _ in range(1000)]
+
+    def scores(copies):
+        # Repeating all leaves the baseline's word frequencies as they are.
+        questions = [Question("w1 w2 w3 w4 w5 w6 w7 w8 w9", answers * copies)]
+        questions += [Question(questions[0].text)] * (copies - 1)
+        return next(answer_scores(model, questions) if kind == "qmwf" else density_scores(questions))
+
+    (few, _), (_, peak), (many, later_peak) = (with_peak(lambda copies=copies: scores(copies)) for copies in (1, 2, 8))
+    assert many == pytest.approx(np.tile(few, 8), abs=1e-5)
+    assert later_peak < 1.5 * peak
+
+
+def test_the_baseline_ties_answers_with_the_same_projectors():
+    (scores,) = density_scores([Question("a b c", ["a b x x x x x c x", "x c x x x x x b a", "x b a x x x x x c"])])
+    assert scores[0] == scores[1] == scores[2]
+
+
+def test_the_baseline_takes_a_long_question_and_refuses_a_longer_one_before_any_score():
+    words = [f"w{n}" for n in range(1001)]
+    long = Question(" ".join(words[:200]), [" ".join(words[:200]), "x y z"])
+    (scores,), peak = with_peak(lambda: [*density_scores([long])])
+    assert scores[0] > scores[1] and peak < 20e6
+    with pytest.raises(InputError, match="1001 different words"):
+        next(density_scores([long, Question(" ".join(words), ["w1"])]))
+
+
+def test_weights_that_overflow_give_no_scores(random):
+    matcher, ranker = (
+        Qmwf(model.vocabulary, {name: array * np.float32(1e25) for name, array in model.weights.items()})
+        for model in (random_matcher(random), random_ranker(random.normal))
+    )
+    with pytest.raises(InputError, match="too large"):
+        next(answer_scores(matcher, [Question("a", ["a a"])]))
+    with pytest.raises(InputError, match="too large"):
+        ranker.sentence_costs(Ragged.from_rows([[1, 2]]))
 
 
 ROWS = [("Who, then?", 'He said "me"; twice, too', 1), ("Où?", "Ici", 0), ("Who, then?", '"Nobody', 0)]
@@ -168,6 +227,9 @@ TABLES = {
     "WikiQA": WIKIQA.encode(),
     "gzip": gzip.compress(PLAIN.encode()),
     "Windows": WIKIQA.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+    "joined": b"".join(f"{WIKIQA.splitlines()[0]}\n{row}\n".encode("utf-8-sig") for row in WIKIQA.splitlines()[1:]),
+    "spaces, and no last newline": f"\n{PLAIN}".replace(" ", "  ").replace("\t", " \t ").rstrip().encode(),
+    "labels as NumPy saves them": as_csv([(a, b, f"{c:.18e}") for a, b, c in ROWS]),
     "commas": as_csv(ROWS),
     "semicolons": as_csv(ROWS, delimiter=";"),
     "quoted tabs": as_csv(ROWS, delimiter="\t", quoting=csv.QUOTE_ALL),
@@ -194,6 +256,10 @@ def test_tables_as_people_save_them(tmp_path, form):
         (b'q,"a,1\nq,b,0\n', "close each quote"),
         (b"q\ta\t1\nr\tb\t0\n", "both a right and a wrong"),
         (PLAIN.encode("utf-16"), "not UTF-8"),
+        ("q\ta\t1\n".encode("utf-16-le"), "not UTF-8"),
+        (f"A title\n{WIKIQA}".encode(), "line 2: there are rows above this header"),
+        (b"question,answer,label\nq,a,1\nanswer,question,label\nb,q,0\n", "line 3: this header is not that"),
+        pytest.param(b"q\t" + b"long " * 30_000 + b"\t1\n", "line 1: .*131072.*shorten", id="too long"),
     ],
 )
 def test_malformed_tables(tmp_path, content, message):
@@ -216,6 +282,8 @@ RECORDS = [f"{word} ".encode() + np.array(vector, "<f4").tobytes() for word, vec
 EMBEDDINGS = {
     "GloVe": GLOVE.encode(),
     "Windows": f"6 2\n{GLOVE}".replace("\n", " \r\n").encode("utf-8-sig"),
+    "blank lines and tabs": f"\n{GLOVE}".replace("\n", "\n\n").replace(" ", "\t").rstrip().encode(),
+    "carriage returns": f"6 2\n{GLOVE}".replace("\n", "\r").encode(),
     "spaces in a word": GLOVE.replace("the 3", ". . . 3").encode(),
     "binary": b"6 2\n" + b"\n".join(RECORDS) + b"\n",
     "binary without newlines, gzipped": gzip.compress(b"6 2\n" + b"".join(RECORDS)),
@@ -232,7 +300,13 @@ def test_embeddings_in_each_form(tmp_path, form):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "line 1"),
+        (b"", "no vectors"),
+        (b"a,1,2\n", "line 1: a word and its numbers"),
+        (GLOVE.encode("utf-16"), "neither UTF-8"),
+        (b"a 1e99 2\n", "line 1: the vector is not finite"),
+        (b"1 99999999999\n" + RECORDS[0], "line 1: 99999999999 dimensions"),
+        (b"1 60000\n" + RECORDS[0], "word 1: the file is cut off"),
+        (b"99999999999 2\n" + RECORDS[0], "promises 99999999999 words, and it has 1"),
         (b"a 1 2\nb 1\n", "line 2: the vector has 1 numbers"),
         (b"a 1 2\nb 1 2 3\n", "line 2: the vector has 3 numbers"),
         (b"a 1,5 2\n", "line 1: .*1,5"),
@@ -301,6 +375,65 @@ def test_mistakes_get_a_message(cli, quiz, tmp_path, random):
     assert "match train" in cli("match", "rank", tmp_path / "ranker", quiz.dev, fails=True).err
     with pytest.raises(InputError, match="'filters_3' have the shape"):
         Qmwf(ranker.vocabulary, {**ranker.weights, "filters_3": np.ones((3, 4, 2), np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--characters", "--size", 10**9], "from 1 to 16384"),
+        (["--characters", "--learning-rate", 0], "above 0"),
+        (["--characters", "--dev", "false |"], "failed with status 1"),
+        (["--embeddings", "echo 5 2; false |"], "failed with status 1"),
+        (["--embeddings", "echo ein 1 2 |", "--common-words", 0], "none of the table's words"),
+    ],
+)
+def test_a_mistaken_training_leaves_no_model(cli, quiz, tmp_path, options, cause):
+    assert cause in cli("match", "train", quiz.dev, tmp_path / "model", *options, fails=True).err
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_model_is_not_saved_over_an_input(cli, quiz, recipe, tmp_path):
+    table = shutil.copy(quiz.dev, tmp_path / "model.json")
+    assert "overwrite the input" in cli("match", "train", table, tmp_path, "--characters", fails=True).err
+    train = "match", "train-nbest", recipe.lang, recipe.text, recipe.decode
+    assert "overwrite the input" in cli(*train, recipe.lang, fails=True).err
+    assert "a decode directory" in cli(*train, shutil.copytree(recipe.decode, tmp_path / "second"), fails=True).err
+
+
+def test_references_in_another_case_teach_no_ranker(cli, recipe, tmp_path):
+    text = write_text(tmp_path / "text", [["A", "B"]] * len(recipe.utterances))
+    assert "same case" in cli("match", "train-nbest", recipe.lang, text, recipe.decode, tmp_path / "m", fails=True).err
+
+
+def test_a_model_with_the_baselines_name_is_pointed_out(cli, quiz, tmp_path, monkeypatch, random):
+    monkeypatch.chdir(tmp_path)
+    save_model("density", random_matcher(random))
+    baseline, model = (cli("match", "rank", name, quiz.dev) for name in ("density", "./density"))
+    assert "./density" in baseline.err and not model.err and baseline.out != model.out
+
+
+@pytest.mark.parametrize(
+    "device", ["meta", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+)
+def test_the_networks_take_their_batches_to_their_device(device):
+    """torch refuses to add a CPU's tensor to one of "meta", as it does to a GPU's."""
+    sentences, vocabulary = Ragged.from_rows([[1, 2], [2], [1]]), Vocabulary(["a", "b"])
+    answers = AnswerNetwork(sentences, np.eye(3, dtype=np.float32), WORDS.overridden(size=8)).to(device)
+    assert answers.cosines([0], Ragged.from_rows([[1, 2]])).device.type == device
+    choice = Choice(sentences, torch.zeros(3), torch.ones(3), tokens=4)
+    assert HypothesisNetwork(vocabulary, NBEST).to(device)([choice]).device.type == device
+
+
+def test_the_examples_in_the_docs_run(cli, tmp_path):
+    """Among the demo's files, with stand-ins for what the demo takes long to make."""
+    place = shutil.copytree(DEMO, tmp_path / "demo")
+    cli("train", "qlm", place / "dev.txt", place / "qlm", "--size", 2, "--epochs", 1)
+    (place / "decode_dev_qlm").symlink_to("decode_dev")
+    page = (Path(__file__).parents[1] / "docs/matching.md").read_text("utf-8")
+    for language, code in re.findall(r"```(bash|python)\n(.*?)```", page, re.DOTALL):
+        shell = ["bash", "-e", "-c", code.replace("kaldi-qlm", f"{sys.executable} -m kaldi_qlm")]
+        subprocess.run(shell if language == "bash" else [sys.executable, "-c", code], cwd=place, check=True)
+    assert (place / "matcher/model.json").exists() and (place / "decode_test_ranked/lat.1.gz").exists()
 
 
 def test_the_recipe_prints_its_table(quiz, tmp_path):

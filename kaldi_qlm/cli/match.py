@@ -1,6 +1,6 @@
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,7 +26,8 @@ Output = Annotated[Path, Argument(metavar="MODEL", help="The directory to save t
 Size = Annotated[int | None, Option(min=1, help="Filters of width 1; the other widths follow.")]
 Epochs = Annotated[int | None, Option(min=1, help="At most this many.")]
 LearningRate = Annotated[float | None, Option(min=0, help="Adam's.")]
-Dropout = Annotated[float | None, Option(min=0, max=0.9)]
+Dropout = Annotated[float | None, Option(min=0, max=0.9, help="The share of values that training drops.")]
+Device = Annotated[p.DeviceChoice | None, Option(help="[default: cuda if there is one]")]
 
 
 @command.command()
@@ -47,23 +48,25 @@ def train(
     epochs: Epochs = None,
     learning_rate: LearningRate = None,
     dropout: Dropout = None,
+    device: Device = None,
 ) -> None:
     """Train a model to rank the answers to a question."""
     from kaldi_qlm.formats.answers import read_questions
-    from kaldi_qlm.formats.atomic import check_directory
 
     if characters == bool(embeddings):
         raise InputError("give either --embeddings FILE, with GloVe or word2vec vectors, or --characters")
     recipe = recipes.AUTHORS if authors else recipes.CHARACTERS if characters else recipes.WORDS
     recipe = recipe.overridden(size=size, epochs=epochs, learning_rate=learning_rate, dropout=dropout)
-    check_directory(model)
+    _check_output(model, [table, dev, embeddings])
     questions, dev_questions = read_questions(table), read_questions(dev) if dev else None
-    _note_uncontested(questions)
+    _note_uncontested(table, questions)
+    if dev and dev_questions:
+        _note_uncontested(dev, dev_questions)
 
     from kaldi_qlm.matching.train_answers import train_matcher
 
     with training_display(lambda loss: f"{'dev' if dev else 'held-out'} MAP {1 - loss:.4f}") as display:
-        fitted = train_matcher(questions, dev_questions, embeddings, recipe, seed, display, common_words)
+        fitted = train_matcher(questions, dev_questions, embeddings, recipe, seed, display, common_words, device)
     fitted.save(model)
     print(f"{model}: qmwf from epoch {fitted.best.number}, {display.describe(fitted.best.dev_loss)}")
 
@@ -76,11 +79,13 @@ def rank(
 ) -> None:
     """Print question, answer, rank and score, best first. Needs no labels."""
     from kaldi_qlm.formats.answers import read_questions
+    from kaldi_qlm.formats.streams import open_output
 
-    questions = read_questions(table, labelled=False)
-    for question, scores in zip(questions, _scores(model, questions), strict=True):
-        for place, at in enumerate((-scores).argsort(kind="stable")[:top], 1):
-            sys.stdout.buffer.write(f"{question.text}\t{question.answers[at]}\t{place}\t{scores[at]:.5f}\n".encode())
+    score, questions = _scorer(model), read_questions(table, labelled=False)
+    with open_output("-") as stream:
+        for question, scores in zip(questions, score(questions), strict=True):
+            for place, at in enumerate((-scores).argsort(kind="stable")[:top], 1):
+                stream.write(f"{question.text}\t{question.answers[at]}\t{place}\t{scores[at]:.5f}\n".encode())
 
 
 @command.command()
@@ -89,9 +94,9 @@ def evaluate(model: Matcher, table: Table, json: p.Json = False) -> None:
     from kaldi_qlm.formats.answers import read_questions
     from kaldi_qlm.matching.metrics import quality
 
-    questions = read_questions(table)
-    result = quality(questions, _scores(model, questions))
-    _note_uncontested(questions)
+    score, questions = _scorer(model), read_questions(table)
+    result = quality(questions, score(questions))
+    _note_uncontested(table, questions)
     if json:
         print_json(asdict(result))
         return
@@ -117,35 +122,50 @@ def train_nbest(
     epochs: Epochs = None,
     learning_rate: LearningRate = None,
     dropout: Dropout = None,
+    device: Device = None,
 ) -> None:
     """Train a model to pick hypotheses in `rescore --nbest`."""
-    from kaldi_qlm.formats.atomic import check_directory
     from kaldi_qlm.matching.hypotheses import graded_lists
 
     recipe = recipes.NBEST.overridden(size=size, epochs=epochs, learning_rate=learning_rate, dropout=dropout)
-    check_directory(model)
+    _check_output(model, [lang, text, folding, *decodes])
     grader = p.make_grader(lang, text, folding, ref_filter, hyp_filter, mode)
     lists = [one for decode in decodes for one in graded_lists(grader, p.open_decode(decode, holds), nbest, lmwt)]
 
     from kaldi_qlm.matching.train_nbest import train_ranker
 
     with training_display(lambda loss: f"held-out expected error rate {100 * loss:.2f}") as display:
-        fitted, unaided = train_ranker(lists, recipe, seed, display)
+        fitted, unaided = train_ranker(lists, recipe, seed, display, device)
     fitted.save(model)
     best = fitted.best
     print(f"{model}: qmwf from epoch {best.number}, {display.describe(best.dev_loss)}, without it {100 * unaided:.2f}")
 
 
-def _scores(model: str, questions: "list[Question]") -> "Iterator[np.ndarray]":
+def _check_output(model: Path, inputs: list[str | Path | None]) -> None:
+    from kaldi_qlm.formats.atomic import check_directory
+    from kaldi_qlm.formats.overwriting import refuse_overwriting
+    from kaldi_qlm.models.store import DESCRIPTION, WEIGHTS
+
+    check_directory(model)
+    # Where MODEL is forgotten, the last of several decodes stands in its place.
+    if any(model.glob("lat.*.gz")):
+        raise InputError(f"{model}: this is a decode directory; name the directory for the model last")
+    for output in (model, model / DESCRIPTION, model / WEIGHTS):
+        refuse_overwriting([*filter(None, inputs)], [output])
+
+
+def _scorer(model: str) -> "Callable[[list[Question]], Iterator[np.ndarray]]":
     if model == _BASELINE:
         from kaldi_qlm.matching.density import density_scores
 
-        return density_scores(questions)
+        if Path(model).is_dir():
+            note(f"These are the baseline's scores; for a model in the directory {model}, write ./{model}")
+        return density_scores
     from kaldi_qlm.matching.ranking import answer_scores, load_matcher
 
-    return answer_scores(load_matcher(model), questions)
+    return partial(answer_scores, load_matcher(model))
 
 
-def _note_uncontested(questions: "list[Question]") -> None:
+def _note_uncontested(table: str, questions: "list[Question]") -> None:
     if count := sum(not question.is_contested for question in questions):
-        note(f"{count} of the {len(questions)} questions lack a right or a wrong answer; they are left out.")
+        note(f"{table}: {count} of the {len(questions)} questions lack a right or a wrong answer; they are left out.")

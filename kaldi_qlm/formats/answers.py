@@ -3,17 +3,23 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import BinaryIO
 
 from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.formats.streams import Location, open_input
 
 _COLUMNS = "question", "answer", "label"
 _SYNONYMS = {"sentence": "answer", "flag": "label", "questionid": "key", "qid": "key"}
-_LABEL = re.compile(r"(?P<right>true|1(\.0*)?)|false|0(\.0*)?", re.IGNORECASE)
+_TRUTHS = {"true": "1", "false": "0"}
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _LAYOUT = "give question, answer and label in this order, or a header with these names"
+_ROWS_TO_JUDGE_BY = 50
+
+_Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -31,64 +37,89 @@ class Question:
 
 def read_questions(location: Location, labelled: bool = True) -> list[Question]:
     """Rows belong together by their question ID if there is one, or else by their question."""
-    with open_input(location) as stream:
-        content = stream.read()
     questions: dict[str, Question] = {}
-    with located(location):
-        for number, row in _named_rows(_decoded(content), _COLUMNS if labelled else _COLUMNS[:2]):
+    with open_input(location) as stream, located(location), closing(_lines(stream)) as lines:
+        for number, row in _named_rows(_rows(lines), _COLUMNS if labelled else _COLUMNS[:2]):
             question = questions.setdefault(row.get("key") or row["question"], Question(row["question"]))
             if question.text != row["question"]:
                 raise InputError(f"line {number}: the ID '{row['key']}' was another question's; give each its own")
             question.answers.append(row["answer"])
             # Labels that are not needed are checked too, since other text there means that the columns are others.
             if row.get("label"):
-                if not (label := _LABEL.fullmatch(row["label"])):
-                    raise InputError(f"line {number}: the label is '{row['label'][:40]}', not 0 or 1; {_LAYOUT}")
+                is_right = _is_right(row["label"], number)
                 if labelled:
-                    question.labels.append(bool(label["right"]))
-        if not questions:
-            raise InputError("there are no questions in it")
-        if labelled and not any(question.is_contested for question in questions.values()):
-            raise InputError("no question has both a right and a wrong answer; add wrong ones, with the label 0")
+                    question.labels.append(is_right)
+    # Only now, since a command that fails gives no rows either, and its own message says more.
+    if not questions:
+        raise InputError(f"{location}: there are no questions in it")
+    if labelled and not any(question.is_contested for question in questions.values()):
+        raise InputError(f"{location}: no question has both a right and a wrong answer; add some, labelled 1 and 0")
     return [*questions.values()]
 
 
-def _decoded(content: bytes) -> str:
+def _is_right(label: str, number: int) -> bool:
+    with suppress(ValueError):
+        if (value := float(_TRUTHS.get(label.lower(), label))) in (0, 1):
+            return bool(value)
+    raise InputError(f"line {number}: the label is '{label[:40]}', not 0 or 1; {_LAYOUT}")
+
+
+def _lines(stream: BinaryIO) -> Generator[str, None, None]:
+    text = io.TextIOWrapper(stream, "utf-8", newline="")
     try:
-        return content.decode("utf-8-sig")
+        for line in text:
+            if "\0" in line:
+                raise UnicodeError
+            # Files that were joined have a byte-order mark each.
+            yield line.removeprefix("\ufeff")
     except UnicodeError:
         raise InputError("this is not UTF-8 text; convert it with iconv") from None
+    finally:
+        text.detach()
 
 
-def _named_rows(text: str, needed: tuple[str, ...]) -> Iterator[tuple[int, dict[str, str]]]:
-    names: list[str] = []
-    for number, cells in _rows(text):
-        header = [_SYNONYMS.get(name, name) for name in (re.sub(r"[ _]", "", cell.lower()) for cell in cells)]
+def _named_rows(rows: Iterator[_Row], needed: tuple[str, ...]) -> Iterator[tuple[int, dict[str, str]]]:
+    if not (head := [*islice(rows, _ROWS_TO_JUDGE_BY)]):
+        return
+    number, cells = head[0]
+    names = _header(cells)
+    if not names and (late := next((number for number, cells in head if _header(cells)), None)):
+        raise InputError(f"line {late}: there are rows above this header; remove them")
+    if names and (wrong := [name for name in needed if names.count(name) != 1]):
+        raise InputError(f"line {number}: the header must name exactly one column '{wrong[0]}'")
+    columns = names or _COLUMNS[: max(len(cells), len(needed))]
+    for number, cells in chain(head, rows):
         # A header comes again where files were joined.
-        if "question" in header and "answer" in header and (not names or header == names):
-            names = header
-            if wrong := [name for name in needed if names.count(name) != 1]:
-                raise InputError(f"line {number}: the header must name exactly one column '{wrong[0]}'")
+        if header := _header(cells):
+            if header != names:
+                raise InputError(f"line {number}: this header is not that of the rows above; make their columns agree")
             continue
-        names = names or [*_COLUMNS[: max(len(cells), len(needed))]]
-        if len(cells) < len(names) or any(cells[len(names) :]):
+        if len(cells) < len(columns) or any(cells[len(columns) :]):
             raise InputError(
-                f"line {number}: there are {len(cells)} fields, not {len(names)}; {_LAYOUT}, "
-                "with tabs, commas or semicolons between them, and quotes around text that has those"
+                f"line {number}: there are {len(cells)} fields, not {len(columns)}; {_LAYOUT}, with tabs, commas or "
+                "semicolons between them. Text can hold no tab, and needs quotes if it holds one of the others"
             )
-        row = dict(zip(names, cells, strict=False))
+        row = dict(zip(columns, cells, strict=False))
         if empty := [name for name in needed if not row[name]]:
             raise InputError(f"line {number}: the {empty[0]} is empty; fill it in, or remove the row")
         yield number, row
 
 
-def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
+def _header(cells: list[str]) -> list[str] | None:
+    """The columns' names, if this row is a header."""
+    plain = (cell.lower().replace(" ", "").replace("_", "") for cell in cells)
+    names = [_SYNONYMS.get(name, name) for name in plain]
+    return names if "question" in names and "answer" in names else None
+
+
+def _rows(lines: Iterator[str]) -> Iterator[_Row]:
     """The line that each row ends on, and its cells with single spaces between their words."""
-    delimiter = _delimiter(text)
+    head = [*islice(lines, _ROWS_TO_JUDGE_BY)]
+    delimiter = _delimiter([*filter(str.strip, head)])
     # WikiQA's tab-separated files have stray quotes, so there a quote never reaches beyond its cell.
     tabs = delimiter == "\t"
     reader = csv.reader(
-        io.StringIO(text, newline=""),
+        chain(head, lines),
         delimiter=delimiter,
         quotechar=None if tabs else '"',
         quoting=csv.QUOTE_NONE if tabs else csv.QUOTE_MINIMAL,
@@ -101,13 +132,13 @@ def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
             if any(cells):
                 yield reader.line_num, cells
     except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: {error}; close each quote, and double those inside one") from None
+        remedy = "shorten this text" if tabs else "close each quote, and double those inside one"
+        raise InputError(f"line {reader.line_num}: {error}; {remedy}") from None
 
 
-def _delimiter(text: str) -> str:
-    """A tab if the first row has one. Prose has commas and semicolons, but only one of them cuts rows evenly."""
-    lines = text.lstrip().splitlines(keepends=True)[:50]
-    if not lines or "\t" in lines[0]:
+def _delimiter(lines: list[str]) -> str:
+    """A tab if the first row or most have one. Prose has commas and semicolons, but only one cuts rows evenly."""
+    if not lines or "\t" in lines[0] or sum("\t" in line for line in lines) > len(lines) / 2:
         return "\t"
 
     def even_rows(delimiter: str) -> int:

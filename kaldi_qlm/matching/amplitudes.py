@@ -4,7 +4,8 @@ import hashlib
 import re
 import string
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from kaldi_qlm.ragged import Ragged
 _PUNCTUATION = re.escape(string.punctuation) + "¡¿«»\u2010-\u2027"
 _WORD = re.compile(rf"[{_PUNCTUATION}]|[^\s{_PUNCTUATION}]+")
 _NGRAM_LENGTHS = 2, 3, 4, 5
+# Hashing is most of the character variant's work. These take 64 MB there.
+_REMEMBERED_WORDS = 2**14
 
 
 def words_of(text: str) -> list[str]:
@@ -24,11 +27,12 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFC", text).lower())
 
 
-def sentences_of(questions: Iterable[Question]) -> list[list[str]]:
+def sentences_of(questions: Iterable[Question]) -> Iterator[list[str]]:
     """Each question, followed by its answers."""
-    return [words_of(text) for question in questions for text in (question.text, *question.answers)]
+    return (words_of(text) for question in questions for text in (question.text, *question.answers))
 
 
+@lru_cache(_REMEMBERED_WORDS)
 def spelt(word: str, dimensions: int) -> np.ndarray:
     """The equal superposition of the word's character n-grams.
 
@@ -55,7 +59,7 @@ def word_table(vectors: Mapping[str, np.ndarray], words: set[str]) -> tuple[Voca
 
 
 def encode(
-    sentences: Sequence[Sequence[str]], vocabulary: Vocabulary, embedding: np.ndarray
+    sentences: Iterable[Sequence[str]], vocabulary: Vocabulary, embedding: np.ndarray
 ) -> tuple[Ragged, np.ndarray]:
     """The sentences as rows of an embedding of just their words, and that embedding."""
     numbers = {BOUNDARY_SYMBOL: BOUNDARY}

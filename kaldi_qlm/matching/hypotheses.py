@@ -29,7 +29,7 @@ def graded_lists(grader: Grader, source: Location | Decode, n: int, lmwt: float)
     """The `n` best paths of each utterance that has a reference."""
     if not 0 < lmwt < np.inf:
         raise InputError("the LM weight must be above 0")
-    decode, found = Decode.of(source), []
+    decode, found, any_match = Decode.of(source), [], False
     for entry in grader.usable(decode.entries()):
         found.append(entry.key)
         if (reference := grader.references.get(entry.key)) is None:
@@ -38,6 +38,12 @@ def graded_lists(grader: Grader, source: Location | Decode, n: int, lmwt: float)
         sentences = [grader.words.spell(path.words) for path in paths]
         normalised = grader.normaliser.hypotheses({f"{entry.key}-{at}": one for at, one in enumerate(sentences, 1)})
         errors = np.array([sum(count_errors(reference, one)[1:]) for one in normalised.values()])
+        any_match = any_match or any(map(set(reference).intersection, normalised.values()))
         costs = np.array([path.graph + path.acoustic / lmwt for path in paths])
         yield GradedList(entry.key, sentences, costs, errors, len(reference))
     grader.keys_to_score(decode, dict.fromkeys(found))
+    if not any_match:
+        raise InputError(
+            f"{decode.location}: no hypothesis shares a symbol with its reference; "
+            f"check that the text has the symbols of {grader.words.name}, in the same case"
+        )

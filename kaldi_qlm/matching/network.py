@@ -28,22 +28,26 @@ class QmwfNetwork(nn.Module):
         """`amplitudes` are those of `windows.symbols`."""
         parts = []
         for filters in self.filters:
-            columns = torch.as_tensor(windows.columns(len(filters)))
+            columns = self.placed(windows.columns(len(filters)))
             taps = [(amplitudes @ one).index_select(0, column) for one, column in zip(filters, columns, strict=True)]
             parts.append(sum(taps[1:], taps[0]))
         sums = torch.cat(parts, 1) + self.bias
         # Written so that the slope is 1 at 0 too, where a window of dropped words starts out.
         above = sums.relu()
         logs = (sums - above).clamp(min=LEAST_LOG_FACTOR) + above.log1p()
-        rows, offsets = map(torch.as_tensor, (windows.sentences.values, windows.sentences.offsets))
+        rows, offsets = map(self.placed, (windows.sentences.values, windows.sentences.offsets))
         return functional.embedding_bag(rows, logs, offsets, mode="sum", include_last_offset=True)
+
+    def placed(self, array: np.ndarray | torch.Tensor) -> torch.Tensor:
+        """On the device that the network is on."""
+        return torch.as_tensor(array, device=self.bias.device)
 
     def optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.parameters(), self.recipe.settings.learning_rate, fused=True)
 
     def arrays(self, **others: torch.Tensor) -> dict[str, np.ndarray]:
         tensors = {f"filters_{len(filters)}": filters for filters in self.filters} | {"bias": self.bias, **others}
-        return {name: tensor.detach().numpy().copy() for name, tensor in tensors.items()}
+        return {name: tensor.numpy(force=True).copy() for name, tensor in tensors.items()}
 
 
 def _random_filters(width: int, dimensions: int, count: int, spread: float) -> torch.Tensor:

@@ -1,11 +1,15 @@
 """How each variant is trained. All but the authors' were chosen on the dev sets of WikiQA and TIMIT."""
 
+import math
 from dataclasses import dataclass, replace
 
+from kaldi_qlm.errors import InputError
 from kaldi_qlm.training.settings import Settings
 
 # How many words of an embeddings file a model keeps, beside those that it was trained on.
 COMMON_WORDS = 100_000
+# Of width 1. With so many, a batch of short answers already takes gigabytes.
+MOST_FILTERS = 16_384
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,14 @@ class Recipe:
     margin: float | None = None
     # How many times faster than the filters ln t learns.
     t_speed: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.settings.size <= MOST_FILTERS:
+            raise InputError(f"the size must be from 1 to {MOST_FILTERS}")
+        if not (self.settings.epochs > 0 and 0 < self.settings.learning_rate < math.inf):
+            raise InputError("the epochs and the learning rate must be numbers above 0")
+        if not 0 <= self.settings.dropout < 1:
+            raise InputError("dropout must be at least 0 and below 1")
 
     def overridden(self, **changes: float | None) -> "Recipe":
         """With those of `changes` to its settings that are not None."""

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.answers import Question
 from kaldi_qlm.formats.embeddings import read_embeddings
 from kaldi_qlm.formats.streams import Location
@@ -64,13 +65,14 @@ class AnswerNetwork(QmwfNetwork):
         windows = Windows.of(self.sentences.take(np.concatenate([questions, answers.values])))
         dropout = self.recipe.settings.dropout
         # A word is dropped from the whole batch, or a question would lose its match in the answer.
-        kept = functional.dropout(torch.ones(len(windows.symbols), 1), dropout, self.training)
+        kept = functional.dropout(self.bias.new_ones(len(windows.symbols), 1), dropout, self.training)
         products = self.log_products(windows, self.amplitudes[windows.symbols] * kept)
         asked, answered = (
             functional.normalize(functional.dropout(part + log_t, dropout, self.training))
             for part, log_t in zip(products.tensor_split([len(questions)]), self.log_t, strict=True)
         )
-        cosines = (asked.repeat_interleave(torch.as_tensor(answers.lengths), 0) * answered).sum(1)
+        asked = asked.repeat_interleave(self.placed(answers.lengths), 0, output_size=len(answered))
+        cosines = (asked * answered).sum(1)
         return nn.utils.rnn.pad_sequence([*cosines.split(answers.lengths.tolist())], True, -torch.inf)
 
     def model(self, vocabulary: Vocabulary, embedding: np.ndarray) -> Qmwf:
@@ -85,27 +87,31 @@ def train_matcher(
     seed: int = 0,
     observer: Observer | None = None,
     common_words: int = COMMON_WORDS,
+    device: str | None = None,
 ) -> Fitted:
     """Without `embeddings`, this is the character variant. The dev loss is 1 - MAP.
 
     The model keeps the vectors of the questions' words, and of the file's first `common_words`.
+    Without a `device`, it trains on a GPU if there is one.
     """
     recipe = recipe or (WORDS if embeddings else CHARACTERS)
     questions = [question for question in questions if question.is_contested]
     if dev is None:
         questions, dev = hold_out(questions, "questions with both a right and a wrong answer")
     dev = [question for question in dev if question.is_contested]
-    sentences = sentences_of(questions)
+    if not (questions and dev):
+        raise InputError("training and dev each need a question with both a right and a wrong answer")
     vocabulary, embedding = Vocabulary([]), np.zeros((1, _SPELT_DIMENSIONS), np.float32)
     if embeddings:
-        words = {word for sentence in sentences for word in sentence}
+        words = {word for sentence in sentences_of(questions) for word in sentence}
         vocabulary, embedding = word_table(read_embeddings(embeddings, common_words, words), words)
 
     best, history = fit_examples(
-        lambda: AnswerNetwork(*encode(sentences, vocabulary, embedding), recipe),
+        lambda: AnswerNetwork(*encode(sentences_of(questions), vocabulary, embedding), recipe),
         [*_contests(questions)],
         lambda network: 1 - quality(dev, answer_scores(network.model(vocabulary, embedding), dev)).map,
         seed,
+        device,
         observer,
     )
     return Fitted(best.model(vocabulary, embedding), recipe, seed, history)
@@ -116,5 +122,6 @@ def _contests(questions: Sequence[Question]) -> Iterator[Contest]:
     number = 0
     for question in questions:
         answers, labels = number + 1 + np.arange(len(question.answers)), np.array(question.labels)
-        yield from (Contest(number, right, answers[~labels]) for right in answers[labels])
+        wrong = answers[~labels]
+        yield from (Contest(number, right, wrong) for right in answers[labels])
         number += 1 + len(answers)

@@ -38,8 +38,8 @@ class Choice:
         costs, errors = (torch.tensor(row).float() for row in (graded.costs - graded.costs.min(), graded.errors))
         return cls(sentences, costs, errors, graded.tokens)
 
-    def expected_errors(self, extra_costs: torch.Tensor | float = 0.0) -> torch.Tensor:
-        return (-self.costs - extra_costs).softmax(0) @ self.errors
+    def expected_errors(self, extra_costs: torch.Tensor) -> torch.Tensor:
+        return (-self.costs.to(extra_costs) - extra_costs).softmax(0) @ self.errors.to(extra_costs)
 
 
 class HypothesisNetwork(QmwfNetwork):
@@ -68,7 +68,11 @@ class HypothesisNetwork(QmwfNetwork):
 
 
 def train_ranker(
-    lists: Sequence[GradedList], recipe: Recipe = NBEST, seed: int = 0, observer: Observer | None = None
+    lists: Sequence[GradedList],
+    recipe: Recipe = NBEST,
+    seed: int = 0,
+    observer: Observer | None = None,
+    device: str | None = None,
 ) -> tuple[Fitted, float]:
     """The losses are expected errors per token. Also gives the dev loss without the model, which it has to beat.
 
@@ -90,8 +94,10 @@ def train_ranker(
         return sum(network.expected_errors(part).item() for part in parts) / _tokens(dev)
 
     choices = [Choice.of(graded, vocabulary) for graded in training]
-    best, history = fit_examples(lambda: HypothesisNetwork(vocabulary, recipe), choices, dev_loss, seed, observer)
-    unaided = sum(choice.expected_errors().item() for choice in dev) / _tokens(dev)
+    best, history = fit_examples(
+        lambda: HypothesisNetwork(vocabulary, recipe), choices, dev_loss, seed, device, observer
+    )
+    unaided = sum(choice.expected_errors(torch.zeros(())).item() for choice in dev) / _tokens(dev)
     return Fitted(best.model(vocabulary), recipe, seed, history), unaided
 
 

@@ -76,23 +76,53 @@ class Qmwf(SentenceScorer):
     def log_products(self, sentences: Ragged, embedding: np.ndarray) -> np.ndarray:
         """ln Π_r, in a row for each sentence. Its numbers are rows of `embedding`."""
         windows = Windows.of(sentences)
-        logs = self._log_factors(windows, embedding)
-        return np.array([logs[rows].sum(axis=0) for rows in windows.sentences])
+        return np.hstack([_row_sums(logs, rows) for logs, rows in self._log_factors(windows, embedding)])
 
+    @np.errstate(over="ignore", invalid="ignore")
     def sentence_costs(self, sentences: Ragged) -> np.ndarray:
         """Σ_r readout_r ln Π_r."""
         if self.matches_answers:
             raise InputError("this model matches answers to questions; for hypotheses, see `match train-nbest`")
-        windows = Windows.of(sentences)
-        costs = self._log_factors(windows, self.weights["embedding"]) @ self.weights["readout"]
-        owners = np.repeat(np.arange(len(sentences)), sentences.lengths)
-        return np.bincount(owners, costs[windows.sentences.values], len(sentences))
+        factors = self._log_factors(Windows.of(sentences), self.weights["embedding"])
+        readouts = self._narrow_and_wide("readout")
+        costs = sum((logs @ readout)[rows.values] for (logs, rows), readout in zip(factors, readouts, strict=True))
+        return finite(np.bincount(np.repeat(np.arange(len(sentences)), sentences.lengths), costs, len(sentences)))
 
-    def _log_factors(self, windows: Windows, embedding: np.ndarray) -> np.ndarray:
-        amplitudes, parts = embedding[windows.symbols], []
-        for width in WIDTHS:
+    def _log_factors(self, windows: Windows, embedding: np.ndarray) -> list[tuple[np.ndarray, Ragged]]:
+        """For the filters of width 1, and for the others: their log factors, and each sentence's rows of those.
+
+        Most filters are of width 1, and need a row only for each symbol, of which there are far fewer than windows.
+        """
+        amplitudes, wide = embedding[windows.symbols], []
+        for width in WIDTHS[1:]:
             by_place = amplitudes @ self.weights[f"filters_{width}"]
-            parts.append(sum(part[column] for part, column in zip(by_place, windows.columns(width), strict=True)))
-        sums = np.hstack(parts) + self.weights["bias"]
-        # ln(ELU + 1), without an exp to underflow.
-        return sums.clip(LEAST_LOG_FACTOR, 0) + np.log1p(np.maximum(sums, 0))
+            wide.append(sum(part[column] for part, column in zip(by_place, windows.columns(width), strict=True)))
+        narrow_bias, wide_bias = self._narrow_and_wide("bias")
+        centres = Ragged(windows.columns(1)[0][windows.sentences.values], windows.sentences.offsets)
+        return [
+            (_log_factor(amplitudes @ self.weights["filters_1"][0] + narrow_bias), centres),
+            (_log_factor(np.hstack(wide) + wide_bias), windows.sentences),
+        ]
+
+    def _narrow_and_wide(self, name: str) -> list[np.ndarray]:
+        return np.split(self.weights[name], [self.weights["filters_1"].shape[2]])
+
+
+def finite(values: np.ndarray) -> np.ndarray:
+    """Weights that are finite themselves may still overflow in a product."""
+    if not np.isfinite(values).all():
+        raise InputError("the model's weights are too large to give scores; train it again, at a lower learning rate")
+    return values
+
+
+def _log_factor(sums: np.ndarray) -> np.ndarray:
+    """ln(ELU + 1), without an exp to underflow."""
+    return sums.clip(LEAST_LOG_FACTOR, 0) + np.log1p(np.maximum(sums, 0))
+
+
+def _row_sums(table: np.ndarray, rows: Ragged) -> np.ndarray:
+    # Every command loads this module, and only ranking should wait for SciPy.
+    from scipy.sparse import csr_array
+
+    ones = np.ones(len(rows.values), table.dtype)
+    return csr_array((ones, rows.values, rows.offsets), shape=(len(rows), len(table))) @ table
