@@ -6,7 +6,9 @@ from pathlib import Path
 
 from safetensors import safe_open
 
+from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.answers import read_questions
+from kaldi_qlm.formats.overwriting import refuse_overwriting
 from kaldi_qlm.matching.amplitudes import sentences_of
 
 
@@ -30,6 +32,11 @@ def main() -> None:
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     arguments = parser.parse_args()
     try:
+        refuse_overwriting(arguments.tables, [arguments.output])
+        questions = [question for file in arguments.tables for question in read_questions(file, labelled=False)]
+    except (InputError, OSError) as error:
+        parser.exit(1, f"{parser.prog}: error: {error}\n")
+    try:
         from huggingface_hub import hf_hub_download
     except ImportError:
         parser.exit(1, "This needs the hub's client: pip install huggingface_hub\n")
@@ -40,8 +47,7 @@ def main() -> None:
         table = weights.get_tensor(next(name for name in names if name.endswith("word_embeddings.weight")))
     # Pieces such as ##ing and marks such as [CLS] are no words.
     words = [token for token in tokens if len(token) == 1 or not token.startswith(("##", "["))]
-    for file in arguments.tables:
-        words += [word for sentence in sentences_of(read_questions(file, labelled=False)) for word in sentence]
+    words += [word for sentence in sentences_of(questions) for word in sentence]
     rows = {token: row for row, token in enumerate(tokens)}
     vectors = {word: table[found].sum(axis=0) for word in dict.fromkeys(words) if (found := pieces(word, rows))}
     with arguments.output.open("wb") as stream:
