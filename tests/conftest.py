@@ -7,7 +7,7 @@ from judge import kaldi
 from kaldi_qlm.cli import run
 from kaldi_qlm.formats.lattices import read_lattices, write_lattices
 from kaldi_qlm.models.store import save_model
-from synthetic import WORDS, all_paths, random_lattice, random_model, random_trigram, spell, write_decode, write_text
+from synthetic import all_paths, random_lattice, random_model, spell, write_decode, write_grammars, write_text
 
 
 @pytest.fixture
@@ -40,18 +40,9 @@ def recipe(tmp_path_factory):
     """A small recipe made by Kaldi: a back-off trigram in each form, and random lattices that hold it."""
     root, random = tmp_path_factory.mktemp("recipe"), np.random.default_rng(1)
     lang, arpa = root / "lang", root / "lm.arpa"
-    lang.mkdir()
-    (lang / "words.txt").write_text("".join(f"{word} {label}\n" for label, word in enumerate(WORDS)), "utf-8")
-    arpa.write_text(random_trigram(random), "utf-8")
-    bare = [(f"utt{number:03}", random_lattice(random)) for number in range(40)]
-    write_lattices(root / "bare.ark", bare)
-    kaldi(f"""set -e; cd {root}
-        arpa2fst --disambig-symbol=#0 --read-symbol-table=lang/words.txt lm.arpa lang/G.fst
-        fstproject --project_type=output lang/G.fst | fstarcsort > acceptor.fst
-        awk 'NR == FNR {{label[$1] = $2; next}} /\\t/ {{for (i = 2; i <= NF; i++) if ($i in label) $i = label[$i]}} 1' \
-            lang/words.txt lm.arpa > numbered.arpa
-        arpa-to-const-arpa --bos-symbol=7 --eos-symbol=8 numbered.arpa G.carpa
-        lattice-lmrescore ark:bare.ark acceptor.fst ark:first_pass.ark""")
+    write_grammars(root, random)
+    write_lattices(root / "bare.ark", [(f"utt{number:03}", random_lattice(random)) for number in range(40)])
+    kaldi(f"cd {root}; lattice-lmrescore ark:bare.ark acceptor.fst ark:first_pass.ark")
     utterances = list(read_lattices(root / "first_pass.ark"))
     for kind in ("qlm", "lstm", "rnn", "povm", "tslm-deep", "qlm-backwards", "lstm-backwards"):
         save_model(root / kind, random_model(kind, random))

@@ -6,6 +6,7 @@ from itertools import count, product
 
 import numpy as np
 
+from judge import kaldi
 from kaldi_qlm.formats.lattices import write_lattices
 from kaldi_qlm.lattice import END, Lattice
 from kaldi_qlm.models.qlm import Qlm
@@ -99,6 +100,39 @@ def random_trigram(random):
             backoff = f"\t{random.uniform(-0.6, 0.1):.4f}" if ngram in continued else ""
             lines.append(f"{random.uniform(-1.8, -0.3):.4f}\t{' '.join(ngram)}{backoff}")
     return "\n".join([*lines, "", "\\end\\", ""])
+
+
+def write_grammars(root, random):
+    """A random trigram as lm.arpa, and what Kaldi makes of it: lang/G.fst, acceptor.fst and G.carpa."""
+    (root / "lang").mkdir()
+    (root / "lang/words.txt").write_text("".join(f"{word} {label}\n" for label, word in enumerate(WORDS)), "utf-8")
+    (root / "lm.arpa").write_text(random_trigram(random), "utf-8")
+    kaldi(f"""set -e; cd {root}
+        arpa2fst --disambig-symbol=#0 --read-symbol-table=lang/words.txt lm.arpa lang/G.fst
+        fstproject --project_type=output lang/G.fst | fstarcsort > acceptor.fst
+        awk 'NR == FNR {{label[$1] = $2; next}} /\\t/ {{for (i = 2; i <= NF; i++) if ($i in label) $i = label[$i]}} 1' \
+            lang/words.txt lm.arpa > numbered.arpa
+        arpa-to-const-arpa --bos-symbol=7 --eos-symbol=8 numbered.arpa G.carpa""")
+
+
+def random_rnnlm(random, binary=False, compression=0, direct=0):
+    """A file of Mikolov's rnnlm, with 5 hidden units and 2 classes."""
+    words, hidden = ["</s>", *SYMBOLS], 5
+    header = {"version": 10, "file format": int(binary), "training data file": "a", "validation data file": "b"}
+    progress = "probability", "iterations", "position", "current probability", "save after", "words"
+    header |= dict.fromkeys(progress, 0) | {"input layer size": len(words) + hidden, "hidden layer size": hidden}
+    header |= {"compression layer size": compression, "output layer size": len(words) + 2}
+    header |= {"direct connections": direct, "direct order": 3, "bptt": 1, "bptt block": 1}
+    header |= {"vocabulary size": len(words), "class size": 2, "old classes": 0, "independent sentences mode": 1}
+    header |= dict.fromkeys(("starting learning rate", "current learning rate", "learning rate decrease"), 0)
+    lines = [f"{name}: {value}" for name, value in header.items()] + ["", "Vocabulary:"]
+    # The tool does not read the classes, but makes them again from the counts.
+    lines += [f"{number}\t1\t{word}\t{int(number > 3)}" for number, word in enumerate(words)]
+    sizes = hidden, hidden * (len(words) + hidden), compression * hidden, (len(words) + 2) * (compression or hidden)
+    parts = [random.normal(0, 1, size).round(4).astype("<f4") for size in [*filter(None, sizes), direct]]
+    if not binary:
+        lines += [line for part in parts for line in ("", "Weights:", *map(str, part))]
+    return "\n".join([*lines, ""]).encode() + (np.concatenate(parts).tobytes() if binary else b"")
 
 
 def arpa_cost(text, sentence):

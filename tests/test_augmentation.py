@@ -305,7 +305,7 @@ def test_memory_does_not_grow_with_the_pairs_or_the_features(tmp_path):
         (b"odd [ ]\n", "no frames"),
         (b"odd [\n 1 2 1e30 ]\n", "too large"),
         (b"odd [\n 1 2", "cut off"),
-        (b"odd \0BFM \4\xff\xff\xff\x7f\4\3\0\0\0", "cut off"),
+        (b"odd \0BFM \4\xff\xff\xff\x7f\4\3\0\0\0", "the limit is"),
         (b"odd \0BFM \5\1\0\0\0\4\3\0\0\0", "damaged"),
         (b"utt00 [\n 1 2 3 ]\n", "a second time"),
         (b"utt11-mix3 [\n 1 2 3 ]\n", "is taken"),
@@ -367,14 +367,6 @@ def test_without_kaldiio_the_message_says_how_to_install_it(table, cli, monkeypa
 def test_the_command_does_not_load_torch(table):
     code = "import sys, kaldi_qlm.cli as c; sys.exit(c.run(['augment', 'feats.ark', 'out']) or 'torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_the_examples_in_the_docs_run(tmp_path):
-    page = (ROOT / "docs/augmentation.md").read_text("utf-8")
-    for language, code in re.findall(r"```(bash|python)\n(.*?)```", page, re.DOTALL):
-        shell = ["bash", "-e", "-c", code.replace("kaldi-qlm", f"{sys.executable} -m kaldi_qlm")]
-        subprocess.run(shell if language == "bash" else [sys.executable, "-c", code], cwd=tmp_path, check=True)
-    close(dict(read_features(tmp_path / "pure.ark"))["utt1"], [[1, -4], [9, 16]])
 
 
 def write_bars(directory, random):

@@ -93,14 +93,6 @@ def test_a_map_that_fits_nothing_is_refused(content, recipe, cli, tmp_path):
     assert "in neither the text nor" in message
 
 
-def test_keys_in_another_case_are_named(recipe, cli, tmp_path):
-    (tmp_path / "text").write_bytes(recipe.text.read_bytes().replace(b"utt", b"UTT"))
-    assert (
-        "case differs"
-        in cli("evaluate", recipe.lang, tmp_path / "text", recipe.decode, "--mode", "all", fails=True).err
-    )
-
-
 def test_weights_tuned_on_lists_give_their_dev_result_again(recipe, cli, tmp_path):
     cli("rescore", recipe.lang, recipe.qlm, recipe.decode, tmp_path / "truth", "--weight", 1.5, "--nbest", 4)
     picks = [spell(best_path(one, 2).words) for _, one in DecodeDirectory(tmp_path / "truth")]

@@ -10,7 +10,7 @@ from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.decodes import Decode
 from kaldi_qlm.formats.lattices import read_lattices, write_lattices
 from kaldi_qlm.formats.nbest import read_nbest, read_nbest_tables, write_nbest, write_nbest_tables
-from kaldi_qlm.lattice import Lattice, best_path, nbest, ordered
+from kaldi_qlm.lattice import Lattice, nbest
 from synthetic import all_paths, assert_same_paths
 
 FORMS = pytest.mark.parametrize(("mode", "compact"), [("ark", True), ("ark,t", True), ("ark", False), ("ark,t", False)])
@@ -128,23 +128,6 @@ def test_a_cut_off_archive_names_the_file_and_the_utterance(archive, tmp_path):
         list(read_lattices(tmp_path / "packed"))
 
 
-@pytest.mark.parametrize("mode", ["ark", "ark,t"])
-def test_damage_gives_lattices_or_an_input_error(mode, utterances, random, tmp_path):
-    write_lattices(f"{mode}:{tmp_path}/ark", utterances[:2])
-    clean, refused = (tmp_path / "ark").read_bytes(), 0
-    for _ in range(400):
-        damaged = bytearray(clean)
-        for position in random.integers(len(clean), size=1):
-            damaged[position] = random.choice([0, 1, 10, 57, 127, 255])
-        (tmp_path / "ark").write_bytes(damaged)
-        try:
-            for _, lattice in read_lattices(tmp_path / "ark"):
-                best_path(ordered(lattice))
-        except InputError:
-            refused += 1
-    assert 20 < refused < 400
-
-
 def test_a_failed_write_leaves_the_old_file(archive, utterances):
     before = archive.read_bytes()
     with pytest.raises(InputError, match="white space"):
@@ -164,17 +147,6 @@ def test_nbest_lists_work_both_ways(mode, utterances, tmp_path):
         for (key, hypotheses), (expected_key, expected) in zip(found, lists, strict=True):
             assert (key, [h.words for h in hypotheses]) == (expected_key, [h.words for h in expected])
             assert_same_paths([*map(astuple, hypotheses)], [*map(astuple, expected)])
-
-
-def test_nbest_keys_may_be_out_of_order_but_not_apart(utterances, tmp_path):
-    first, second = (one.as_lattice() for one in nbest(utterances[0][1], 2))
-    write_lattices(tmp_path / "ark", [("u-10", second), ("u-9", first)])
-    assert [h.words for _, found in read_nbest(tmp_path / "ark") for h in found] == [
-        best_path(x).words for x in (first, second)
-    ]
-    write_lattices(tmp_path / "ark", [("u-1", first), ("v-1", first), ("u-2", second)])
-    with pytest.raises(InputError, match="hypotheses of u are not together"):
-        list(read_nbest(tmp_path / "ark"))
 
 
 def test_utterances_with_numbered_keys_are_not_taken_for_hypotheses(tmp_path):

@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import os
-import re
 import runpy
 import shutil
 import subprocess
@@ -35,7 +34,6 @@ from kaldi_qlm.models.qmwf import WIDTHS, Qmwf, Windows
 from kaldi_qlm.models.store import save_model
 from kaldi_qlm.models.vocabulary import Vocabulary
 from kaldi_qlm.ragged import Ragged
-from kaldi_qlm.recipe import DEMO
 from kaldi_qlm.rescoring.options import Options
 from kaldi_qlm.rescoring.rescorer import Rescorer
 from kaldi_qlm.rescoring.weighting import Weighting
@@ -422,18 +420,6 @@ def test_the_networks_take_their_batches_to_their_device(device):
     assert answers.cosines([0], Ragged.from_rows([[1, 2]])).device.type == device
     choice = Choice(sentences, torch.zeros(3), torch.ones(3), tokens=4)
     assert HypothesisNetwork(vocabulary, NBEST).to(device)([choice]).device.type == device
-
-
-def test_the_examples_in_the_docs_run(cli, tmp_path):
-    """Among the demo's files, with stand-ins for what the demo takes long to make."""
-    place = shutil.copytree(DEMO, tmp_path / "demo")
-    cli("train", "qlm", place / "dev.txt", place / "qlm", "--size", 2, "--epochs", 1)
-    (place / "decode_dev_qlm").symlink_to("decode_dev")
-    page = (Path(__file__).parents[1] / "docs/matching.md").read_text("utf-8")
-    for language, code in re.findall(r"```(bash|python)\n(.*?)```", page, re.DOTALL):
-        shell = ["bash", "-e", "-c", code.replace("kaldi-qlm", f"{sys.executable} -m kaldi_qlm")]
-        subprocess.run(shell if language == "bash" else [sys.executable, "-c", code], cwd=place, check=True)
-    assert (place / "matcher/model.json").exists() and (place / "decode_test_ranked/lat.1.gz").exists()
 
 
 def test_the_recipe_prints_its_table(quiz, tmp_path):

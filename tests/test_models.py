@@ -153,14 +153,12 @@ def test_a_large_vocabulary_changes_no_step(random, monkeypatch):
     assert stepwise_cost(model, sentence) == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["qlm", "lstm", "rnn"])
-def test_models_of_format_1_still_open(kind):
-    """These were saved, and their costs printed, by version 0.1.0."""
-    directory = Path(__file__).parent / "format_1"
-    expected = {key: float(cost) for key, (cost,) in rows((directory / f"{kind}.costs").read_text()).items()}
-    assert score(load_model(directory / kind), read_transcripts(directory / "text")) == pytest.approx(
-        expected, abs=1e-4
-    )
+@pytest.mark.parametrize("costs", sorted(Path(__file__).parent.glob("format_*/*.costs")), ids=lambda path: path.stem)
+def test_models_of_earlier_releases_still_open(costs):
+    """Version 0.1.0 saved those of format 1 and printed their costs; 0.2.0 did so for format 2."""
+    expected = {key: float(cost) for key, (cost,) in rows(costs.read_text()).items()}
+    found = score(load_model(costs.with_suffix("")), read_transcripts(costs.with_name("text")))
+    assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_shared_work_changes_no_score(model, random):
@@ -197,7 +195,7 @@ def test_perplexity_counts_and_skips_what_the_model_lacks(random):
     result = perplexity(model, [["a", "x", "b"]])
     assert (result.tokens, result.oovs, result.perplexity) == (3, 1, perplexity(model, [["a", "b"]]).perplexity)
     with pytest.raises(InputError, match="lacks most symbols"):
-        perplexity(model, [["a", "B", "C"]])
+        perplexity(model, [["a", "x", "y"]])
 
 
 def test_the_qlm_equals_equation_1_of_the_paper(random):

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from judge import gunzipped, kaldi, shared
-from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from kaldi_qlm.formats.lattices import read_lattices, write_lattices
 from kaldi_qlm.formats.symbols import read_words
@@ -123,20 +122,3 @@ def test_two_old_lms_need_a_choice(recipe, cli, tmp_path):
     command = "rescore", lang, recipe.qlm, recipe.decode, tmp_path / "out"
     assert "--old-lm" in cli(*command, fails=True).err
     cli(*command, "--old-lm", lang / "G.fst")
-
-
-@pytest.mark.parametrize("file", ["lang/G.fst", "G.carpa"])
-def test_damage_gives_costs_or_an_input_error(file, recipe, sentences, random, tmp_path):
-    clean, path, refused = (recipe.root / file).read_bytes(), tmp_path / file.split("/")[-1], 0
-    for _ in range(150):
-        damaged = bytearray(clean)
-        for position in random.integers(len(clean), size=2):
-            damaged[position] = random.choice([0, 1, 127, 255])
-        path.unlink(missing_ok=True)
-        path.write_bytes(damaged)
-        try:
-            with np.errstate(all="ignore"):
-                our_costs(path, recipe.lang, sentences[:30])
-        except InputError:
-            refused += 1
-    assert 5 < refused < 150

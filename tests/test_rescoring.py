@@ -13,9 +13,10 @@ from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from kaldi_qlm.formats.lattices import read_lattices, write_lattices
 from kaldi_qlm.formats.symbols import read_words
-from kaldi_qlm.lattice import Lattice, best_path, nbest, ordered
+from kaldi_qlm.lattice import Hypothesis, Lattice, best_path, nbest, ordered
 from kaldi_qlm.models.contract import LanguageModel, SentenceScorer
 from kaldi_qlm.models.loading import load_model, load_old_lm
+from kaldi_qlm.models.scoring import score
 from kaldi_qlm.models.vocabulary import Vocabulary
 from kaldi_qlm.rescoring import rescorer as rescorer_module
 from kaldi_qlm.rescoring.options import Options
@@ -29,6 +30,7 @@ from synthetic import (
     by_alignment,
     random_lattice,
     random_model,
+    random_rnnlm,
     spell,
     stepwise_cost,
     total,
@@ -339,3 +341,14 @@ def test_the_sum_over_paths_equals_enumeration(recipe, random):
                 assert result.posteriors[arc] == pytest.approx(
                     weights @ [alignment[0] in p[3] for p in paths], abs=1e-4
                 )
+
+
+@pytest.mark.parametrize(("binary", "compression"), [(False, 0), (False, 3), (True, 3)])
+def test_an_rnnlm_with_a_compression_layer_scores_as_in_kaldi(binary, compression, recipe, random, tmp_path):
+    (tmp_path / "rnnlm").write_bytes(random_rnnlm(random, binary, compression))
+    sentences = {f"utt{number}": random.integers(1, 6, 4).tolist() for number in range(30)}
+    write_lattices(tmp_path / "in", [(key, Hypothesis(one, 0, 0, []).as_lattice()) for key, one in sentences.items()])
+    kaldi(f"cd {tmp_path}; lattice-lmrescore-rnnlm --max-ngram-order=0 {recipe.lang}/words.txt ark:in rnnlm ark:out")
+    theirs = {key: best_path(lattice).graph for key, lattice in read_lattices(tmp_path / "out")}
+    ours = score(load_model(tmp_path / "rnnlm"), {key: spell(one) for key, one in sentences.items()})
+    assert ours == pytest.approx(theirs, abs=0.2) and np.std([*ours.values()]) > 1

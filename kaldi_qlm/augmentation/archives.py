@@ -14,6 +14,7 @@ from kaldi_qlm.augmentation.partners import Partners
 from kaldi_qlm.augmentation.sequences import superpose_pair
 from kaldi_qlm.augmentation.spool import Spool, spooled
 from kaldi_qlm.errors import InputError, located
+from kaldi_qlm.formats.atomic import together
 from kaldi_qlm.formats.features import feature_writer
 from kaldi_qlm.formats.overwriting import refuse_overwriting
 from kaldi_qlm.formats.streams import Location
@@ -56,12 +57,12 @@ def augment_table(
         raise InputError("soft labels, and pairs within or across classes, need each utterance's class; pass --labels")
     if not 1 <= copies <= MOST_COPIES:
         raise InputError(f"the copies must be from 1 to {MOST_COPIES}, not {copies}")
-    refuse_overwriting([*filter(None, [source, labels])], [*filter(None, [output, soft_labels, origins])])
+    refuse_overwriting([source, labels], [output, soft_labels, origins])
     class_of = read_classes(labels) if labels else {}
-    with ExitStack() as stack:
-        write_label = soft_labels and stack.enter_context(table_writer(soft_labels, _encode_line))
-        write_origin = origins and stack.enter_context(table_writer(origins, _encode_line))
-        write_features = stack.enter_context(feature_writer(output))
+    with together() as group, ExitStack() as stack:
+        write_features = stack.enter_context(feature_writer(output, group))
+        write_label = soft_labels and stack.enter_context(table_writer(soft_labels, _encode_line, group))
+        write_origin = origins and stack.enter_context(table_writer(origins, _encode_line, group))
         spool = stack.enter_context(spooled(source))
         if labels:
             with located(labels):

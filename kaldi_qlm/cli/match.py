@@ -27,7 +27,6 @@ Size = Annotated[int | None, Option(min=1, help="Filters of width 1; the other w
 Epochs = Annotated[int | None, Option(min=1, help="At most this many.")]
 LearningRate = Annotated[float | None, Option(min=0, help="Adam's.")]
 Dropout = Annotated[float | None, Option(min=0, max=0.9, help="The share of values that training drops.")]
-Device = Annotated[p.DeviceChoice | None, Option(help="[default: cuda if there is one]")]
 
 
 @command.command()
@@ -48,7 +47,7 @@ def train(
     epochs: Epochs = None,
     learning_rate: LearningRate = None,
     dropout: Dropout = None,
-    device: Device = None,
+    device: p.TrainingDevice = None,
 ) -> None:
     """Train a model to rank the answers to a question."""
     from kaldi_qlm.formats.answers import read_questions
@@ -122,7 +121,7 @@ def train_nbest(
     epochs: Epochs = None,
     learning_rate: LearningRate = None,
     dropout: Dropout = None,
-    device: Device = None,
+    device: p.TrainingDevice = None,
 ) -> None:
     """Train a model to pick hypotheses in `rescore --nbest`."""
     from kaldi_qlm.matching.hypotheses import graded_lists
@@ -144,14 +143,12 @@ def train_nbest(
 def _check_output(model: Path, inputs: list[str | Path | None]) -> None:
     from kaldi_qlm.formats.atomic import check_directory
     from kaldi_qlm.formats.overwriting import refuse_overwriting
-    from kaldi_qlm.models.store import DESCRIPTION, WEIGHTS
 
     check_directory(model)
     # Where MODEL is forgotten, the last of several decodes stands in its place.
     if any(model.glob("lat.*.gz")):
         raise InputError(f"{model}: this is a decode directory; name the directory for the model last")
-    for output in (model, model / DESCRIPTION, model / WEIGHTS):
-        refuse_overwriting([*filter(None, inputs)], [output])
+    refuse_overwriting(inputs, [model])
 
 
 def _scorer(model: str) -> "Callable[[list[Question]], Iterator[np.ndarray]]":

@@ -43,6 +43,7 @@ CarryState = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Jobs = Annotated[int | None, Option(min=1, help="Workers. [default: one for each core]")]
 Device = Annotated[DeviceChoice, Option(help="Where the model does its arithmetic.")]
+TrainingDevice = Annotated[DeviceChoice | None, Option(help="Where to train. [default: cuda if there is one]")]
 Input = Annotated[InputChoice | None, Option("--input", help="What an archive holds, where its keys leave doubt.")]
 
 Also = Annotated[list[Path] | None, Option("--also", metavar="MODEL", help="A further model; may be repeated.")]

@@ -42,7 +42,7 @@ def command(
     smoothing: Annotated[
         str | None, Option(help="ngram: kneser-ney, witten-bell or good-turing. [default: kneser-ney]")
     ] = None,
-    device: Annotated[p.DeviceChoice | None, Option(help="[default: cuda if there is one]")] = None,
+    device: p.TrainingDevice = None,
 ) -> None:
     """Train a language model on a text."""
     from kaldi_qlm.corpora.manifests import stream_text

@@ -1,16 +1,14 @@
 """Tables of question, answer and label, as WikiQA and YahooQA come and as spreadsheets save them."""
 
 import csv
-import io
 import re
-from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import BinaryIO
 
 from kaldi_qlm.errors import InputError, located
-from kaldi_qlm.formats.streams import Location, open_input
+from kaldi_qlm.formats.streams import Location, lines_of, open_text
 
 _COLUMNS = "question", "answer", "label"
 _SYNONYMS = {"sentence": "answer", "flag": "label", "questionid": "key", "qid": "key"}
@@ -38,7 +36,8 @@ class Question:
 def read_questions(location: Location, labelled: bool = True) -> list[Question]:
     """Rows belong together by their question ID if there is one, or else by their question."""
     questions: dict[str, Question] = {}
-    with open_input(location) as stream, located(location), closing(_lines(stream)) as lines:
+    with open_text(location) as text, located(location):
+        lines = (f"{line}\n" for line in lines_of(text))
         for number, row in _named_rows(_rows(lines), _COLUMNS if labelled else _COLUMNS[:2]):
             question = questions.setdefault(row.get("key") or row["question"], Question(row["question"]))
             if question.text != row["question"]:
@@ -62,20 +61,6 @@ def _is_right(label: str, number: int) -> bool:
         if (value := float(_TRUTHS.get(label.lower(), label))) in (0, 1):
             return bool(value)
     raise InputError(f"line {number}: the label is '{label[:40]}', not 0 or 1; {_LAYOUT}")
-
-
-def _lines(stream: BinaryIO) -> Generator[str, None, None]:
-    text = io.TextIOWrapper(stream, "utf-8", newline="")
-    try:
-        for line in text:
-            if "\0" in line:
-                raise UnicodeError
-            # Files that were joined have a byte-order mark each.
-            yield line.removeprefix("\ufeff")
-    except UnicodeError:
-        raise InputError("this is not UTF-8 text; convert it with iconv") from None
-    finally:
-        text.detach()
 
 
 def _named_rows(rows: Iterator[_Row], needed: tuple[str, ...]) -> Iterator[tuple[int, dict[str, str]]]:

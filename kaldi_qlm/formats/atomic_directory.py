@@ -39,7 +39,8 @@ def atomic_directory(path: Path, ours: Sequence[str], shared: bool = False) -> I
                 with nullcontext(path) if in_sight else _behind_a_copy(path, staging, ours) as directory:
                     _replace_files(directory, directory / staging.name, ours, shared)
         finally:
-            shutil.rmtree(staging, ignore_errors=True)
+            with undisturbed():
+                shutil.rmtree(staging, ignore_errors=True)
 
 
 def _moved_whole(staging: Path, path: Path) -> bool:

@@ -78,6 +78,8 @@ def read_float(text: np.ndarray, at: int) -> tuple[float, int]:
 @kernel
 def write_integer(text: np.ndarray, at: int, value: int, width: int) -> int:
     """With zeros in front, up to `width`."""
+    text[at] = MINUS
+    at, value = at + (value < 0), max(value, -value)
     length, rest = 1, value // 10
     while rest or length < width:
         length, rest = length + 1, rest // 10
@@ -103,8 +105,8 @@ def write_float(text: np.ndarray, at: int, value: float) -> int:
         digits, places = digits // 10, places - 1
     if not 0 <= places <= 12:
         at = write_integer(text, at, digits, 1)
-        text[at], text[at + 1] = _E, MINUS if places > 0 else PLUS
-        return write_integer(text, at + 2, abs(places), 1)
+        text[at] = _E
+        return write_integer(text, at + 1, -places, 1)
     at = write_integer(text, at, digits // 10**places, 1)
     text[at] = POINT
     return write_integer(text, at + 1, digits % 10**places, places) if places else at

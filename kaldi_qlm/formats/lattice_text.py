@@ -45,9 +45,10 @@ def decode_text(cursor: Cursor) -> Lattice:
         raise InputError(
             f"'{line}' is not a line of a lattice; labels must be integers, and an empty line must end each lattice"
         )
-    # A file typed by hand often lacks the empty line, but then it ends with a final state.
-    if not block and not (len(fields) and fields[-1, 2] == END):
-        raise cut_off()
+    # An edited file often lacks the last empty line. Unlike one that was cut off, it has a line for each state.
+    goes_on = fields[:, 2] != END
+    if not block and (goes_on.all() or not np.isin(fields[goes_on, 1], fields[:, 0]).all()):
+        raise InputError(f"{cut_off()}; if this lattice is whole, end it with an empty line")
     return _assembled(fields, costs, pool)
 
 
@@ -130,7 +131,7 @@ def _read_weight(text: np.ndarray, at: int, costs: np.ndarray, pool: np.ndarray,
 @kernel
 def _serialise(fields: np.ndarray, costs: np.ndarray, pool: np.ndarray, compact: bool, text: np.ndarray) -> int:
     def put(at: int, integer: int, separator: int) -> int:
-        at = write_integer(text, at, int(integer), 1)
+        at = write_integer(text, at, integer, 1)
         text[at] = separator
         return at + 1
 

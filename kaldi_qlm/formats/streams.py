@@ -9,7 +9,6 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
@@ -100,12 +99,16 @@ def whole_lines(text: TextIO, characters: int) -> str:
     return block + rest
 
 
+def lines_of(text: TextIO) -> Iterator[str]:
+    """Without their ends. Files that were joined may have a byte-order mark on any line."""
+    while block := whole_lines(text, _CHARACTERS_AT_ONCE):
+        yield from (line.removeprefix("\ufeff") for line in block.removesuffix("\n").split("\n"))
+
+
 def read_lines(location: Location) -> Iterator[tuple[int, str]]:
-    """Each line and its number. Files that were joined may have a byte-order mark on any line."""
+    """Each line and its number."""
     with open_text(location) as text, located(location):
-        blocks = iter(partial(whole_lines, text, _CHARACTERS_AT_ONCE), "")
-        for number, line in enumerate((line for block in blocks for line in block.removesuffix("\n").split("\n")), 1):
-            yield number, line.removeprefix("\ufeff")
+        yield from enumerate(lines_of(text), 1)
 
 
 def read_fields(location: Location) -> Iterator[tuple[int, list[str]]]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from kaldi_qlm.batching import batches, parallel_map
-from kaldi_qlm.errors import located
+from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.models.both_ends import costs_from_both_ends
 from kaldi_qlm.models.contract import LanguageModel, LinearModel, Model, SentenceScorer
 from kaldi_qlm.models.prefix_tree import PrefixTree
@@ -33,15 +33,21 @@ def score(model: Model, sentences: Mapping[str, Sequence[str]], jobs: int | None
     return dict(zip(sentences, [cost for part in parts for cost in part], strict=True))
 
 
+def refuse_nan(costs: np.ndarray) -> np.ndarray:
+    if np.isnan(costs).any():
+        raise InputError("the model gives a cost that is NaN; its weights may be damaged, so copy or train it again")
+    return costs
+
+
 def sentence_costs(model: Model, sentences: Ragged) -> np.ndarray:
     """The same for rows of the vocabulary's numbers."""
     if model.reads_backwards:
         sentences = sentences.reversed()
     if isinstance(model, SentenceScorer):
-        return np.asarray(model.sentence_costs(sentences), np.float64)
+        return refuse_nan(np.asarray(model.sentence_costs(sentences), np.float64))
     tree = PrefixTree.of(sentences.values, sentences.offsets[:-1], sentences.lengths)
     if isinstance(model, LinearModel):
-        return costs_from_both_ends(model, sentences, tree)
+        return refuse_nan(costs_from_both_ends(model, sentences, tree))
     is_leaf = np.zeros(len(tree.parent), bool)
     is_leaf[tree.leaves] = True
     steps, ends = node_costs(model, tree, is_leaf)
@@ -61,4 +67,4 @@ def node_costs(model: LanguageModel, tree: PrefixTree, may_end: np.ndarray) -> t
         rows = np.concatenate([ending, tree.parent[children] - tree.levels[depth]])
         costs = model.costs(states, rows, np.concatenate([np.full(len(ending), BOUNDARY), tree.symbol[children]]))
         ends[tree.levels[depth] + ending], steps[children] = costs[: len(ending)], costs[len(ending) :]
-    return steps, ends
+    return refuse_nan(steps), refuse_nan(ends)

@@ -1,6 +1,7 @@
 """A model on disk: a directory with `model.json` and `weights.safetensors`. Loading one runs no code."""
 
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -71,11 +72,20 @@ def load_trained(directory: Path) -> TrainedModel:
                 )
             if version == 1:
                 description |= _FORMAT_1
-            vocabulary = Vocabulary(
-                *(description[name] for name in ("symbols", "unknown", "unknown_costs", "unknown_cost"))
-            )
-            backwards = description["reads_backwards"]
+            vocabulary, backwards = _vocabulary_of(description), description["reads_backwards"]
             weights = load_file(directory / WEIGHTS)
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, SafetensorError) as error:
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
             raise InputError(f"the model is damaged ({error!r}); copy or train it again") from None
         return build_model(description["kind"], vocabulary, weights, backwards)
+
+
+def _vocabulary_of(description: Mapping[str, Any]) -> Vocabulary:
+    symbols, unknown = description["symbols"], description["unknown"]
+    costs, default = description["unknown_costs"], description["unknown_cost"]
+    if not all(isinstance(symbol, str) for symbol in symbols) or unknown not in (None, *symbols):
+        raise ValueError("the symbols must be strings, and the unknown one among them")
+    if not all(0 <= cost < math.inf for cost in (default, *costs.values())):
+        raise ValueError("the costs of unknown symbols must be finite, and at least 0")
+    return Vocabulary(symbols, unknown, costs, default)
