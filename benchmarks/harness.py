@@ -50,14 +50,17 @@ def shell(command):
     return run.stdout
 
 
+def pinned(cores):
+    return f"taskset -c {','.join(map(str, sorted(os.sched_getaffinity(0))[:cores]))}"
+
+
 def timed(command, cores=1, repeats=1):
     """The median wall time of a whole command held to `cores`, and the peak memory of its largest process."""
-    allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     (WORK / "timed.sh").write_text(command)
     times = []
     for _ in range(repeats):
         started = time.perf_counter()
-        shell(f"taskset -c {allowed} time -f %M -o peak bash -e -o pipefail timed.sh")
+        shell(f"{pinned(cores)} time -f %M -o peak bash -e -o pipefail timed.sh")
         times.append(time.perf_counter() - started)
     return Run(statistics.median(times), int((WORK / "peak").read_text()) / 1024)
 
@@ -78,6 +81,15 @@ def copies(name, source, times=1, first=None):
         write_lattices(directory / f"lat.{job}.gz", ((f"{key}_{job}", lattice) for key, lattice in utterances))
     (directory / "num_jobs").write_text(f"{times}\n")
     return directory
+
+
+def link_recipe():
+    """Make the work directory a recipe, with the scripts of KALDI_ROOT's TIMIT recipe and ours."""
+    root = Path(os.environ["KALDI_ROOT"])
+    recipe = root / "egs/timit/s5"
+    (WORK / "path.sh").write_text((recipe / "path.sh").read_text().replace("`pwd`/../../..", str(root)))
+    shell(f"""ln -sfn {recipe}/steps {recipe}/utils {recipe}/conf .; cp -R {recipe}/local .; touch feats.scp
+        kaldi-qlm install --force .""")
 
 
 def header(*cells):

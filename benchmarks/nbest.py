@@ -3,7 +3,20 @@
 import os
 from pathlib import Path
 
-from harness import LANG, RNN, WORK, copies, decode, evaluate, gunzipped, header, rescore, row, shell, timed
+from harness import (
+    LANG,
+    RNN,
+    copies,
+    decode,
+    evaluate,
+    gunzipped,
+    header,
+    link_recipe,
+    rescore,
+    row,
+    shell,
+    timed,
+)
 
 OPTIONS = "--nbest 10000 --lmwt 9"
 SUBSET = 6
@@ -32,9 +45,7 @@ root = Path(os.environ.get("KALDI_ROOT", "/"))
 if not (root / "tools/rnnlm-0.3e/rnnlm").exists():
     row(f"RNN, {SUBSET} utterances; KALDI_ROOT has no rnnlm to compare with", ours.seconds, round(ours.megabytes), "")
 else:
-    recipe = root / "egs/timit/s5"
-    (WORK / "path.sh").write_text((recipe / "path.sh").read_text().replace("`pwd`/../../..", str(root)))
-    shell(f"ln -sfn {recipe}/steps steps; ln -sfn {recipe}/utils utils; touch feats.scp")
+    link_recipe()
     theirs = timed(
         f"steps/rnnlmrescore.sh --N 10000 --inv-acwt 9 --skip-scoring true 0.75 {LANG} {RNN} . {subset} kaldi"
     )

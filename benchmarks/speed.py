@@ -1,53 +1,107 @@
-"""Whole-lattice rescoring with each model, on small and large inputs, and the other commands."""
+"""Every command and the main Python calls on one core: small and large, first run and warm. Then beside Kaldi.
 
-import time
+A first run has an empty cache of compiled kernels. KALDI_ROOT must have the recipe's scripts and rnnlm 0.3e.
+"""
 
-from harness import LANG, MAP, RNN, WORK, copies, decode, gunzipped, header, rescore, row, shell, text, timed
-from kaldi_qlm.formats.decode_dir import DecodeDirectory
-from kaldi_qlm.rescoring.options import Options
-from kaldi_qlm.rescoring.rescorer import Rescorer
+import sys
 
-ONE, TEN_TIMES = copies("one", decode("tri3"), first=1), copies("ten_times", decode("tri3"), times=10)
-
-
-def in_python(model, source):
-    """With the models loaded and the lattices in memory."""
-    rescorer, utterances = Rescorer(LANG, [WORK / model], options=Options(jobs=1)), list(DecodeDirectory(source))
-    list(rescorer(utterances[:1]))
-    started = time.perf_counter()
-    sum(1 for _ in rescorer(utterances))
-    return f"{time.perf_counter() - started:.3f}"
+import inputs
+from harness import LANG, MAP, RNN, WORK, decode, gunzipped, header, link_recipe, pinned, row, shell, text, timed
+from kaldi_qlm.cli import COMMANDS
 
 
-header("seconds", "1 utterance", "in Python", "test set", "10 times that", "in Python", "on 2 cores", "gain", "peak MB")
-for name, model in (("QLM", "qlm"), ("rnnlm 280", RNN), ("LSTM 512", "lstm")):
-    one, test = (timed(rescore(model, source, "out"), repeats=3).seconds for source in (ONE, decode("tri3")))
-    single, double = (timed(rescore(model, TEN_TIMES, "out"), cores) for cores in (1, 2))
-    large = single.seconds, in_python(model, TEN_TIMES), double.seconds, single.seconds / double.seconds
-    row(name, one, in_python(model, ONE), test, *large, round(single.megabytes))
+def commands(given):
+    """In an order in which each finds the files that it needs."""
+    place, scoring = given.place, f"{given.lang} {given.text} {given.decode}"
+    rescore = f"rescore {given.lang} {given.model}"
+    return {
+        "--help": "--help",
+        "train qlm --epochs 1": f"train qlm {given.train} {place}/trained --epochs 1",
+        "train lstm --epochs 1": f"train lstm {given.train} {place}/trained --epochs 1",
+        "train ngram --order 5": f"train ngram {given.prose} {place}/lm.arpa --no-keys --order 5",
+        "ppl": f"ppl {given.model} {given.train}",
+        "score": f"score {given.model} {given.train}",
+        "sample": f"sample {given.model} --count {len(given.text.read_text().splitlines())}",
+        "rescore": f"{rescore} {given.decode} {place}/out",
+        "rescore --nbest 1000": f"{rescore} {given.decode} {place}/listed --nbest 1000",
+        "rescore ark:20-best": f"{rescore} ark:{place}/nbest.ark {place}/listed --input nbest",
+        "gather": f"gather {place}/out {place}/listed",
+        "evaluate": f"evaluate {scoring}",
+        "evaluate --mbr --lmwt 10": f"evaluate {scoring} --mbr --lmwt 10",
+        "tune": f"tune {given.lang} {given.model} {given.text} {given.decode} {place}/tuned.json",
+        "compare --html": f"compare {scoring} {place}/out --html {place}/page.html",
+        "show": f"show {given.lang} {given.decode} --model {given.model}",
+        "augment": f"augment {place}/feats.ark {place}/mixed.ark",
+        "match train --epochs 1": f"match train {place}/table.tsv {place}/matcher --characters --epochs 1",
+        "match rank": f"match rank {place}/matcher {place}/table.tsv",
+        "match evaluate density": f"match evaluate density {place}/table.tsv",
+        "match train-nbest --epochs 1": f"match train-nbest {scoring} {place}/ranker --epochs 1",
+        "prepare-timit": f"prepare-timit {place}/corpus {place}/prepared",
+        "install": "install .",
+        "demo": "demo",
+    }
 
-header("rnnlm 280, a large set", "1 core (s)", "2 cores (s)", "gain")
-large_set = copies("large_set", decode("tri4_nnet"), times=6)
-single, double = (timed(rescore(RNN, large_set, "out"), cores).seconds for cores in (1, 2))
-row("6 times tri4_nnet test", single, double, single / double)
 
-shell(f"lattice-copy {gunzipped(TEN_TIMES)} ark:large.ark")
-shell(f"lattice-to-nbest --n=100 --lm-scale=10 {gunzipped(decode('tri3'))} ark:nbest.ark")
-copy = "from kaldi_qlm.formats.lattices import *; write_lattices('copy.ark', read_lattices('large.ark'))"
-scoring = f"{LANG} {text('test')} {decode('tri3')}"
-header("command, on one core", "seconds")
-for name, command in {
-    "`--help`": "kaldi-qlm --help",
-    "`rescore`, first run after installing": "NUMBA_CACHE_DIR=$(mktemp -d -p .) "
-    + rescore("qlm", decode("tri3"), "out"),
-    "`rescore`, a ready 100-best list of tri3 test": rescore("qlm", "ark:nbest.ark", "out"),
-    "`ppl`, QLM, training text": f"kaldi-qlm ppl qlm {text('train')}",
-    "`score`, QLM, training text": f"kaldi-qlm score qlm {text('train')}",
-    "`evaluate`, tri3 test, 20 weights": f"kaldi-qlm evaluate {scoring} --map {MAP}",
-    "`compare` with a page, two decodes": f"kaldi-qlm compare {scoring} out --map {MAP} --html page.html",
-    "`tune`, tri3 dev": f"kaldi-qlm tune {LANG} qlm {text('dev')} {decode('tri3', 'dev')} tuned.json --map {MAP}",
-    "`demo`": "kaldi-qlm demo",
-    "copying a 41 MB archive in Python": f'python -c "{copy}"',
-    "the same by `lattice-copy`": "lattice-copy ark:large.ark ark:copy.ark",
+def first_and_warm(command):
+    first = timed(f"rm -rf empty_cache; NUMBA_CACHE_DIR=empty_cache {command}")
+    return first.seconds, timed(command, repeats=3 if first.seconds < 8 else 1).seconds
+
+
+def python_calls(given, environment=""):
+    arguments = given.lang, given.model, given.decode, given.text, given.place / "lm.arpa"
+    output = shell(f"{environment} {pinned(1)} python {sys.path[0]}/calls.py {' '.join(map(str, arguments))}")
+    return {name: f"{float(seconds):.3f}" for name, seconds in (line.split("\t") for line in output.splitlines())}
+
+
+link_recipe()
+sizes = inputs.small(), inputs.large()
+columns = "small, first", "small, warm", "large, first", "large, warm"
+small, large = map(commands, sizes)
+assert {name.split()[0] for name in small} >= {*COMMANDS}, "a command is not timed"
+header("seconds", *columns)
+for name in small:
+    seconds = [*first_and_warm(f"kaldi-qlm {small[name]}")]
+    seconds += first_and_warm(f"kaldi-qlm {large[name]}") if large[name] != small[name] else ["", ""]
+    row(f"`{name}`", *seconds)
+
+header("seconds, in Python", *columns)
+cold = "rm -rf empty_cache; NUMBA_CACHE_DIR=empty_cache"
+calls = [python_calls(given, environment) for given in sizes for environment in (cold, "")]
+for name in calls[0]:
+    row(name, *(column[name] for column in calls))
+
+
+def copy(source, output):
+    program = f"from kaldi_qlm.formats.lattices import *; write_lattices('{output}', read_lattices('{source}'))"
+    return f'python -c "{program}"', f"lattice-copy {source} {output}"
+
+
+decodes = [decode(system, part) for system in ("tri1", "tri2", "sgmm2_4") for part in ("dev", "test")]
+shell(f"gunzip -c {' '.join(f'{one}/lat.*.gz' for one in [*decodes, decode('tri4_nnet', 'dev')])} > all.ark")
+shell(
+    f"lattice-copy {gunzipped(decode('tri1', 'dev'))} ark,t:text.ark; mkdir -p scored; cp -f {decode('tri2')}/* scored"
+)
+megabytes = {name: round((WORK / name).stat().st_size / 1e6) for name in ("all.ark", "text.ark", "large/lm.arpa")}
+lattice_script = f"--skip-scoring true --weight 0.75 {LANG} {RNN} . {decode('tri2')}"
+header("beside Kaldi", "ours (s)", "Kaldi (s)", "times faster")
+for name, pair in {
+    f"copying {megabytes['all.ark']} MB of lattices in Python; `lattice-copy`": copy("ark:all.ark", "ark:copy.ark"),
+    f"the same for {megabytes['text.ark']} MB of text": copy("ark:text.ark", "ark,t:copy.ark"),
+    f"`ppl` with an ARPA file of {megabytes['large/lm.arpa']} MB; `arpa2fst` alone": (
+        f"kaldi-qlm ppl large/lm.arpa {inputs.PTB}/ptb.test.txt --no-keys",
+        "arpa2fst large/lm.arpa /dev/null",
+    ),
+    "`evaluate`, tri2 test at LMWT 1 to 10; `local/score_basic.sh`": (
+        f"kaldi-qlm evaluate {LANG} {text('test')} scored --map {MAP} --lmwt 1:10",
+        f"local/score_basic.sh {text('test').parent} {LANG} scored",
+    ),
+    "`local/qlm_rescore.sh`, tri2 test; `steps/lmrescore_rnnlm_lat.sh`": (
+        f"local/qlm_rescore.sh {lattice_script} out",
+        f"steps/lmrescore_rnnlm_lat.sh {lattice_script} kaldi",
+    ),
+    "`local/qlm_compute_scores.sh`, the training text; `utils/rnnlm_compute_scores.sh`": tuple(
+        f"{script}_compute_scores.sh {RNN} temp {text('train')} scores" for script in ("local/qlm", "utils/rnnlm")
+    ),
 }.items():
-    row(name, timed(command).seconds)
+    ours, theirs = (timed(command, repeats=5).seconds for command in pair)
+    row(name, ours, theirs, f"{theirs / ours:.1f}")

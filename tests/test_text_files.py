@@ -52,6 +52,7 @@ def test_plain_lines_are_keyed_by_number(file):
         ("u1 a\nu2 b\nu1 c\n", {}, "line 3: the key 'u1' comes a second time"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
         (CLEAN.encode("latin-1"), {}, "not UTF-8"),
+        ('u1,"a b a"\nu2;b a\n', {}, "a comma or a semicolon"),
         ("\n", {}, "no text"),
     ],
 )

@@ -15,6 +15,7 @@ _Lines = list[tuple[str, ...]]
 # In a text this long, first words that never recur are keys, whatever they look like.
 _LINES_THAT_MUST_REPEAT = 50
 _LINES_TO_JUDGE_BY = 20_000
+_KEY_AND_SYMBOL = re.compile(r'.+[,;]"?(.+)')
 
 
 def read_transcripts(location: Location, keys: bool = True, known: Container[str] = ()) -> Transcripts:
@@ -35,6 +36,7 @@ def stream_transcripts(
     if not (first_lines := list(islice(lines, _LINES_TO_JUDGE_BY))):
         raise InputError(f"{location}: there is no text in it")
     distinct = [*dict.fromkeys((*(fields if keys else unbracketed(fields)),) for _, fields in first_lines)]
+    _refuse_csv(location, distinct, known)
     (_refuse_plain_lines if keys else _refuse_keys)(location, [*filter(None, distinct)], known)
     seen: dict[str, int] = {}
     for number, fields in chain(first_lines, lines):
@@ -68,6 +70,13 @@ def unbracketed(symbols: list[str]) -> list[str]:
 def _first_fields_that_are_symbols(lines: _Lines, known: Container[str]) -> list[str]:
     later = {field for fields in lines for field in fields[1:]} | {"<s>", "<S>"}
     return [fields[0] for fields in lines if fields[0] in later or fields[0] in known]
+
+
+def _refuse_csv(location: Location, lines: _Lines, known: Container[str]) -> None:
+    """There, a key and the first symbol would pass for one key."""
+    split = [(match[1], *fields[1:]) for fields in lines if fields and (match := _KEY_AND_SYMBOL.fullmatch(fields[0]))]
+    if len(_first_fields_that_are_symbols(split, known)) > len(lines) / 2:
+        raise InputError(f"{location}: a comma or a semicolon stands behind the keys; put a space or a tab there")
 
 
 def _refuse_plain_lines(location: Location, lines: _Lines, known: Container[str]) -> None:
