@@ -65,6 +65,12 @@ def timed(command, cores=1, repeats=1):
     return Run(statistics.median(times), int((WORK / "peak").read_text()) / 1024)
 
 
+def in_turn(ours, theirs, repeats):
+    """Both commands' median runs. They take turns, so that a drift in the machine's speed meets both alike."""
+    runs = zip(*((timed(ours), timed(theirs)) for _ in range(repeats)), strict=True)
+    return [sorted(own, key=lambda run: run.seconds)[repeats // 2] for own in runs]
+
+
 def rescore(model, source, output, options=""):
     return f"kaldi-qlm rescore {LANG} {model} {source} {output} {options}"
 

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from harness import LANG, MAP, RNN, WORK, decode, gunzipped, header, rescore, row, shell, text, timed
+from harness import LANG, MAP, RNN, WORK, decode, gunzipped, header, in_turn, rescore, row, shell, text, timed
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from picks import exact_costs
 
@@ -18,10 +18,9 @@ def kaldi_rescore(source, output):
 
 
 header("set", "by", "time (s)", "times faster", "peak MB", "exact cost of picks", "oracle PER", "arcs", "MB gzipped")
-for system, repeats in (("tri3", 5), ("tri4_nnet", 1)):
+for system, repeats in (("tri3", 7), ("tri4_nnet", 3)):
     source = decode(system)
-    theirs = timed(kaldi_rescore(source, f"kaldi_{system}"), repeats=repeats)
-    ours = timed(rescore(RNN, source, f"ours_{system}"), repeats=5)
+    ours, theirs = in_turn(rescore(RNN, source, f"ours_{system}"), kaldi_rescore(source, f"kaldi_{system}"), repeats)
     for name, run in (("kaldi", theirs), ("ours", ours)):
         output = f"{name}_{system}"
         (report,) = json.loads(shell(f"kaldi-qlm compare {LANG} {text('test')} {output} --map {MAP} --lmwt 10 --json"))

@@ -6,7 +6,22 @@ A first run has an empty cache of compiled kernels. KALDI_ROOT must have the rec
 import sys
 
 import inputs
-from harness import LANG, MAP, RNN, WORK, decode, gunzipped, header, link_recipe, pinned, row, shell, text, timed
+from harness import (
+    LANG,
+    MAP,
+    RNN,
+    WORK,
+    decode,
+    gunzipped,
+    header,
+    in_turn,
+    link_recipe,
+    pinned,
+    row,
+    shell,
+    text,
+    timed,
+)
 from kaldi_qlm.cli import COMMANDS
 
 
@@ -76,11 +91,12 @@ def copy(source, output):
     return f'python -c "{program}"', f"lattice-copy {source} {output}"
 
 
-decodes = [decode(system, part) for system in ("tri1", "tri2", "sgmm2_4") for part in ("dev", "test")]
-shell(f"gunzip -c {' '.join(f'{one}/lat.*.gz' for one in [*decodes, decode('tri4_nnet', 'dev')])} > all.ark")
-shell(
-    f"lattice-copy {gunzipped(decode('tri1', 'dev'))} ark,t:text.ark; mkdir -p scored; cp -f {decode('tri2')}/* scored"
-)
+decodes = [
+    decode(system, part) for system in ("tri1", "tri2", "sgmm2_4", "dnn4_pretrain-dbn_dnn") for part in ("dev", "test")
+]
+packed = " ".join(f"{one}/lat.*.gz" for one in [*decodes, decode("tri2", "dev"), decode("sgmm2_4", "dev")])
+shell(f"""gunzip -c {packed} > all.ark; lattice-copy {gunzipped(decode("tri1", "dev"))} ark,t:text.ark
+    mkdir -p scored; cp -f {decode("tri2")}/* scored""")
 megabytes = {name: round((WORK / name).stat().st_size / 1e6) for name in ("all.ark", "text.ark", "large/lm.arpa")}
 lattice_script = f"--skip-scoring true --weight 0.75 {LANG} {RNN} . {decode('tri2')}"
 header("beside Kaldi", "ours (s)", "Kaldi (s)", "times faster")
@@ -103,5 +119,5 @@ for name, pair in {
         f"{script}_compute_scores.sh {RNN} temp {text('train')} scores" for script in ("local/qlm", "utils/rnnlm")
     ),
 }.items():
-    ours, theirs = (timed(command, repeats=5).seconds for command in pair)
+    ours, theirs = (run.seconds for run in in_turn(*pair, repeats=7))
     row(name, ours, theirs, f"{theirs / ours:.1f}")

@@ -4,30 +4,19 @@ numba checks no bounds. Whatever comes from a file is validated before a kernel 
 """
 
 import fcntl
-import importlib
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable)
 
-
-def _spare_blas() -> None:
-    """With the first kernel, numba would load scipy's BLAS, only to see whether it is there for np.convolve.
-    That takes a tenth of a second, which is a tenth of a small rescoring."""
-    if (blas := "scipy.linalg.cython_blas") not in sys.modules:
-        sys.modules[blas] = cast(Any, None)
-        try:
-            importlib.import_module("numba.np.arraymath")
-        finally:
-            del sys.modules[blas]
-
-
-_spare_blas()
+_BLAS = "scipy.linalg.cython_blas"
 
 
 def kernel(function: Function) -> Function:
@@ -45,6 +34,7 @@ def _compiled(function: Function, **options: Any) -> Function:
     with suppress(RuntimeError):
         dispatcher.enable_caching()
         _save_in_turn(dispatcher._cache)
+        _load_lightly(dispatcher._cache)
     return cast(Function, dispatcher)
 
 
@@ -59,3 +49,22 @@ def _save_in_turn(cache: Any) -> None:
             save(*arguments)
 
     cache.save_overload = save_overload
+
+
+def _load_lightly(cache: Any) -> None:
+    """Before it loads machine code, numba imports all that it could compile, and scipy's BLAS to see whether that
+    is there. This is a third of a small job's time, and the code needs only numba's runtime."""
+    load = cache.load_overload
+
+    def load_overload(signature: Any, context: Any) -> Any:
+        # numba holds its compiler's lock here, so no other thread sees the context changed.
+        context.refresh = partial(rtsys.initialize, context)
+        sys.modules.setdefault(_BLAS, cast(Any, None))
+        try:
+            return load(signature, context)
+        finally:
+            del context.refresh
+            if not sys.modules[_BLAS]:
+                del sys.modules[_BLAS]
+
+    cache.load_overload = load_overload

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -36,6 +36,9 @@ class Ragged:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return (self[row] for row in range(len(self)))
+
+    def as_lists(self) -> list[list]:
+        return [self.values[begin:end].tolist() for begin, end in pairwise(self.offsets.tolist())]
 
     def reversed(self) -> "Ragged":
         """Each row backwards."""

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 [ -x .venv/bin/pip ] || python3 -m venv .venv
-.venv/bin/pip install --quiet torch==2.13.0
+.venv/bin/pip show --quiet torch 2> /dev/null || .venv/bin/pip install --quiet torch==2.13.0
 .venv/bin/pip install --quiet --editable '.[test]'
 
 # Kaldi's own programs are the judge.

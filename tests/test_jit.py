@@ -4,6 +4,7 @@ import sys
 
 PROGRAM = """
 import sys
+import numba
 from kaldi_qlm.jit import kernel
 
 @kernel
@@ -13,6 +14,9 @@ def double(x):
 x = eval(sys.argv[1])
 assert double(x) == x + x and type(double(x)) is type(x)
 print(len(double.stats.cache_hits))
+assert "numba.typed" not in sys.modules or not double.stats.cache_hits
+# Compiling must still work behind a load.
+assert numba.njit(lambda: sorted(set([2, 1])))() == [1, 2]
 """
 
 
@@ -25,7 +29,7 @@ def test_jobs_that_start_together_share_one_cache(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     for hits in ("0\n", "1\n"):
         jobs = [start(tmp_path, value) for value in ("3", "0.5", "2j")]
-        assert [job.communicate()[0] for job in jobs] == [hits] * 3
+        assert [(job.communicate()[0], job.returncode) for job in jobs] == [(hits, 0)] * 3
 
 
 def test_kernels_run_with_nowhere_to_cache(tmp_path):

@@ -1,6 +1,6 @@
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -52,7 +52,7 @@ def command(
 
     changes = _given(size=size, epochs=epochs, patience=patience, batch_size=batch_size, learning_rate=learning_rate)
     changes |= _given(dropout=dropout, layers=layers, softmaxes=softmaxes, teacher_text=teacher_text)
-    changes |= _given(form=form or ("unitary" if codes else None), code_size=code_size, carry_state=carry_state or None)
+    changes |= _given(form=form, code_size=code_size, carry_state=carry_state or None)
     for_networks = changes | _given(backwards=backwards or None, teacher=teacher)
     for_ngrams = _given(order=order, smoothing=smoothing)
     # Mistakes should show before torch loads, and long before there is a model to lose.
@@ -95,13 +95,15 @@ def _perplexity(name: str) -> Callable[[float], str]:
     return lambda loss: f"{name} {math.exp(min(loss, 99)):.2f}"
 
 
-def _train_ngram(sentences: Any, dev_sentences: list[list[str]] | None, path: Path, options: dict[str, Any]) -> None:
+def _train_ngram(
+    sentences: Iterable[list[str]], dev_sentences: list[list[str]] | None, path: Path, options: dict[str, Any]
+) -> None:
+    from kaldi_qlm.formats.atomic import check_file
     from kaldi_qlm.training.ngram import train_ngram
 
-    if path.is_dir():
-        raise InputError(f"{path}: this is a directory, and an n-gram model is one ARPA file; name the file")
-    estimate = train_ngram(sentences, **options)
     path.parent.mkdir(parents=True, exist_ok=True)
+    check_file(path)
+    estimate = train_ngram(sentences, **options)
     estimate.save(path)
     summary = (
         f"{path}: ngram of order {len(estimate.orders)}, {sum(len(one.symbol) for one in estimate.orders)} entries"

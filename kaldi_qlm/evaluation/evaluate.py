@@ -1,6 +1,6 @@
 """Error rates of a decode over a range of LM weights."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -10,12 +10,13 @@ import numpy as np
 from kaldi_qlm.batching import batches
 from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.evaluation.counts import Counts
-from kaldi_qlm.evaluation.grader import Grader, Labels, best_labels
+from kaldi_qlm.evaluation.grader import Grader
 from kaldi_qlm.formats.decodes import Decode, Entry
 from kaldi_qlm.formats.streams import Location
 from kaldi_qlm.formats.transcripts import Transcripts
-from kaldi_qlm.lattice.core import side_by_side
+from kaldi_qlm.lattice import Lattice
 from kaldi_qlm.lattice.mbr import least_risk
+from kaldi_qlm.lattice.sweep import Labels, Sweep
 
 LMWTS = range(1, 21)
 PICKED_HERE = "The best LMWT was picked on the set being scored. For a test set, pick it on dev and pass --lmwt."
@@ -77,9 +78,10 @@ def evaluate(
     if not best or not all(0 < lmwt < np.inf and np.isfinite(penalty) for lmwt, penalty in best):
         raise InputError("LM weights must be above 0, and penalties finite")
     for batch in batches(grader.usable(decode.entries()), lambda entry: entry.lattice.num_arcs, _BATCH_ARCS):
-        decide = _least_risks(batch, grader) if mbr else _best_paths(batch)
-        for setting, hypotheses in best.items():
-            hypotheses.update(zip((entry.key for entry in batch), decide(*setting), strict=True))
+        keys, lattices = [entry.key for entry in batch], [entry.lattice for entry in batch]
+        picks = _least_risks(batch, grader, [*best]) if mbr else Sweep(lattices).best_words([*best])
+        for hypotheses, picked in zip(best.values(), picks, strict=True):
+            hypotheses.update(zip(keys, picked, strict=True))
         for entry in batch:
             visit(entry)
     found = next(iter(best.values())).keys()
@@ -88,16 +90,10 @@ def evaluate(
     return Evaluation(results, len(grader.references.keys() - found), len(found - grader.references.keys()))
 
 
-def _best_paths(entries: list[Entry]) -> Callable[[float, float], list[Labels]]:
-    whole, starts = side_by_side([entry.lattice for entry in entries])
-    return lambda lmwt, penalty: best_labels(whole, starts, whole.costs(lmwt, penalty))
+def _least_risks(entries: list[Entry], grader: Grader, settings: list[tuple[float, float]]) -> Iterator[list[Labels]]:
+    def decide(entry: Entry, folded: Lattice, setting: tuple[float, float]) -> Labels:
+        with located(entry.place):
+            return least_risk(folded, entry.lattice.costs(*setting)).tobytes()
 
-
-def _least_risks(entries: list[Entry], grader: Grader) -> Callable[[float, float], list[Labels]]:
-    folded = [replace(entry.lattice, label=grader.folded(entry.lattice.label)) for entry in entries]
-
-    def decide(index: int, lmwt: float, penalty: float) -> Labels:
-        with located(entries[index].place):
-            return least_risk(folded[index], entries[index].lattice.costs(lmwt, penalty)).tobytes()
-
-    return lambda lmwt, penalty: [decide(index, lmwt, penalty) for index in range(len(entries))]
+    pairs = [(entry, replace(entry.lattice, label=grader.folded(entry.lattice.label))) for entry in entries]
+    return ([decide(*pair, setting) for pair in pairs] for setting in settings)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -14,15 +14,13 @@ from kaldi_qlm.evaluation.normalising import Normaliser
 from kaldi_qlm.formats.decodes import Decode, Entry
 from kaldi_qlm.formats.symbols import SymbolTable
 from kaldi_qlm.formats.transcripts import Transcripts
-from kaldi_qlm.lattice import END, EPSILON, Lattice, ordered
-from kaldi_qlm.lattice.paths import cheapest_from
+from kaldi_qlm.lattice import END, EPSILON, ordered
+from kaldi_qlm.lattice.sweep import Labels
 from kaldi_qlm.models.mismatch import check_spelling
-from kaldi_qlm.ragged import offsets_of
 
 # What to do about utterances without a hypothesis: refuse, leave them out, or count them as empty.
 Mode = Literal["strict", "present", "all"]
-# A hypothesis as the bytes of its int32 labels: compact, and quick to compare.
-Labels = bytes
+_MODES = "pass --mode present to score the other utterances, or --mode all to count these as empty"
 
 
 class Grader:
@@ -119,15 +117,3 @@ class Grader:
             self._graded[key, new[key]] = symbols, count_errors(self.references[key], symbols)
         symbol_rows, counts = zip(*(self._graded[item] for item in wanted), strict=True)
         return dict(zip(keys, symbol_rows, strict=True)), np.array(counts)
-
-
-_MODES = "pass --mode present to score the other utterances, or --mode all to count these as empty"
-
-
-def best_labels(whole: Lattice, starts: np.ndarray, costs: np.ndarray) -> list[Labels]:
-    """The words of the best path of each of several ordered lattices that lie side by side."""
-    paths = cheapest_from(starts, whole, costs)
-    labels = whole.label[paths.values]
-    bounds = (4 * offsets_of(labels > EPSILON)[paths.offsets]).tolist()
-    words = labels[labels > EPSILON].tobytes()
-    return [words[begin:end] for begin, end in pairwise(bounds)]

@@ -12,6 +12,8 @@ from kaldi_qlm.formats.scratch import leftovers, no_room_names, scratch_name, un
 # Each output, and the scratch file that will become it.
 Group = dict[Path, Path]
 
+_BUFFER = 1 << 18
+
 
 @contextmanager
 def together(group: Group | None = None) -> Iterator[Group]:
@@ -43,7 +45,7 @@ def atomic_file(path: Path, group: Group | None = None) -> Iterator[BinaryIO]:
             for leftover in leftovers(path.parent, path):
                 leftover.unlink(missing_ok=True)
             path = group.setdefault(path, path.with_name(scratch_name(path)))
-        with path.open("wb") as stream:
+        with path.open("wb", _BUFFER) as stream:
             yield stream
 
 

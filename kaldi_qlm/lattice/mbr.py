@@ -9,7 +9,7 @@ import numpy as np
 from kaldi_qlm import limits
 from kaldi_qlm.jit import kernel
 from kaldi_qlm.lattice.core import EPSILON, Lattice
-from kaldi_qlm.lattice.paths import arc_slack, cheapest_from
+from kaldi_qlm.lattice.paths import arc_slack, best_arcs
 
 # Arcs whose best path is this much less likely than the best of all, in nats, are left out.
 _BEAM = 12.0
@@ -23,7 +23,7 @@ _IN_SLOT, _INSERTED, _SLOT_UNUSED = 0, 1, 2
 
 def least_risk(lattice: Lattice, costs: np.ndarray) -> np.ndarray:
     """The labels for an ordered lattice in which a path has the probability exp(-its cost), up to a factor."""
-    best, slack = cheapest_from(np.zeros(1, np.int64), lattice, costs)[0], arc_slack(lattice, costs)
+    best, slack = best_arcs(lattice, costs), arc_slack(lattice, costs)
     if len(cuts := _cuts(lattice, best, slack)):
         passes_by = np.searchsorted(cuts, lattice.source, "right") < np.searchsorted(cuts, lattice.target)
         slack = arc_slack(lattice, np.where(passes_by, np.inf, costs))

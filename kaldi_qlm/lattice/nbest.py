@@ -20,7 +20,7 @@ from kaldi_qlm.ragged import Ragged
 def nbest(lattice: Lattice, n: int, lmwt: float = 10, penalty: float = 0.0) -> list[Hypothesis]:
     """The `n` best paths, best first. As in Kaldi, they differ in their words if the lattice's paths do."""
     lattice = ordered(lattice)
-    return [Hypothesis.along(lattice, arcs) for arcs in cheapest_paths(lattice, lattice.costs(lmwt, penalty), n)]
+    return Hypothesis.along(lattice, cheapest_paths(lattice, lattice.costs(lmwt, penalty), n))
 
 
 def count_paths(lattice: Lattice) -> float:

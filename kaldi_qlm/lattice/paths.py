@@ -10,7 +10,7 @@ import numpy as np
 from kaldi_qlm.jit import kernel
 from kaldi_qlm.lattice.core import EPSILON, Lattice
 from kaldi_qlm.lattice.order import ordered
-from kaldi_qlm.ragged import Ragged
+from kaldi_qlm.ragged import Ragged, offsets_of
 
 Path = TypeVar("Path", bound=Hashable)
 
@@ -30,14 +30,14 @@ class Hypothesis:
     transition_ids: list[int]
 
     @classmethod
-    def along(cls, lattice: Lattice, arcs: np.ndarray) -> "Hypothesis":
-        labels = lattice.label[arcs]
-        return cls(
-            labels[labels > EPSILON].tolist(),
-            float(lattice.graph[arcs].sum(dtype=np.float64)),
-            float(lattice.acoustic[arcs].sum(dtype=np.float64)),
-            lattice.alignments(arcs).values.tolist(),
-        )
+    def along(cls, lattice: Lattice, paths: Ragged) -> list["Hypothesis"]:
+        """One for each row of arcs."""
+        arcs, starts = paths.values, paths.offsets[:-1]
+        labels, frames = lattice.label[arcs], lattice.alignments(arcs)
+        words = Ragged(labels[labels > EPSILON], offsets_of(labels > EPSILON)[paths.offsets])
+        costs = (np.add.reduceat(column[arcs], starts, dtype=float) for column in (lattice.graph, lattice.acoustic))
+        ids = Ragged(frames.values, frames.offsets[paths.offsets])
+        return [*map(cls, words.as_lists(), *map(np.ndarray.tolist, costs), ids.as_lists())]
 
     def as_lattice(self) -> Lattice:
         """A linear lattice. Which frames belong to which word is not known, so the end has them all."""
@@ -47,7 +47,8 @@ class Hypothesis:
 
 def best_path(lattice: Lattice, lmwt: float = 10, penalty: float = 0.0) -> Hypothesis:
     lattice = ordered(lattice)
-    return Hypothesis.along(lattice, _best_arcs(lattice, lattice.costs(lmwt, penalty)))
+    arcs = best_arcs(lattice, lattice.costs(lmwt, penalty))
+    return Hypothesis.along(lattice, Ragged(arcs, offsets_of([len(arcs)])))[0]
 
 
 def prune(lattice: Lattice, beam: float, lmwt: float = 10) -> Lattice:
@@ -55,7 +56,7 @@ def prune(lattice: Lattice, beam: float, lmwt: float = 10) -> Lattice:
     lattice = ordered(lattice)
 
     def best_at(weight: float) -> tuple[bytes, float, float]:
-        arcs = _best_arcs(lattice, lattice.costs(weight))
+        arcs = best_arcs(lattice, lattice.costs(weight))
         return arcs.tobytes(), lattice.graph[arcs].sum(dtype=float), lattice.acoustic[arcs].sum(dtype=float)
 
     kept = arc_slack(lattice, lattice.costs(lmwt)) <= beam + _ROUNDING
@@ -120,13 +121,9 @@ def depths(lattice: Lattice) -> np.ndarray:
     return (-cheapest_from_start(lattice, np.full(lattice.num_arcs, -1.0))[0]).astype(np.int32)
 
 
-def cheapest_from(starts: np.ndarray, lattice: Lattice, costs: np.ndarray) -> Ragged:
-    """The arcs of the best path of each of several lattices that lie side by side."""
-    return Ragged(*_follow(cheapest_to_end(lattice, costs)[1], lattice.target, starts))
-
-
-def _best_arcs(lattice: Lattice, costs: np.ndarray) -> np.ndarray:
-    return cheapest_from(np.zeros(1, np.int64), lattice, costs)[0]
+def best_arcs(lattice: Lattice, costs: np.ndarray) -> np.ndarray:
+    """Those of the cheapest path."""
+    return _follow(cheapest_to_end(lattice, costs)[1], lattice.target)
 
 
 @kernel
@@ -145,15 +142,9 @@ def _relax(
 
 
 @kernel
-def _follow(best_arc: np.ndarray, target: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    arcs = np.empty(len(best_arc), np.int64)
-    offsets = np.zeros(len(starts) + 1, np.int64)
-    count = 0
-    for path in range(len(starts)):
-        arc = best_arc[starts[path]]
-        while arc >= 0:
-            arcs[count] = arc
-            count += 1
-            arc = best_arc[target[arc]]
-        offsets[path + 1] = count
-    return arcs[:count], offsets
+def _follow(best_arc: np.ndarray, target: np.ndarray) -> np.ndarray:
+    arcs, count, arc = np.empty(len(best_arc), np.int64), 0, best_arc[0]
+    while arc >= 0:
+        arcs[count], arc = arc, best_arc[target[arc]]
+        count += 1
+    return arcs[:count]

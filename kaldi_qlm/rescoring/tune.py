@@ -5,19 +5,18 @@ neighbourhood of the present setting, fits a quadratic to the counts, and moves 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache
+from itertools import chain
 
 import numpy as np
 
-from kaldi_qlm.batching import batches
+from kaldi_qlm.batching import batches, parallel_map
 from kaldi_qlm.evaluation.counts import Counts
-from kaldi_qlm.evaluation.grader import Grader, Labels, best_labels
+from kaldi_qlm.evaluation.grader import Grader
 from kaldi_qlm.formats.decodes import Decode
 from kaldi_qlm.formats.streams import Location
-from kaldi_qlm.lattice import EPSILON
-from kaldi_qlm.lattice.core import side_by_side
+from kaldi_qlm.lattice.sweep import Sweep
 from kaldi_qlm.rescoring.rescorer import Rescorer
 from kaldi_qlm.rescoring.weighting import Weighting
 
@@ -25,7 +24,7 @@ from kaldi_qlm.rescoring.weighting import Weighting
 _WEIGHT, _LOG_LMWT, _PENALTY = (0.0, 2.5, 0.5), (0.0, math.log(30), 0.6), (-5.0, 5.0, 1.2)
 _ROUND_REACHES = 1.0, 1.0, 0.7, 0.7
 _SAMPLES_PER_TERM = 8
-_BATCH_ARCS = 100_000
+_BATCH_ARCS = 30_000
 
 
 @dataclass(frozen=True)
@@ -40,30 +39,25 @@ class Tuning:
 def tune(rescorer: Rescorer, grader: Grader, source: Location | Decode) -> Tuning:
     decode = Decode.of(source)
     entries = rescorer.score(grader.usable(decode.entries(with_lm=True)), decode.holds_nbest)
-    parts = []
+    keys, sweeps = list[str](), []
     for batch in batches(entries, lambda entry: entry.lattice.num_arcs, _BATCH_ARCS):
-        whole, starts = side_by_side([entry.lattice for entry in batch])
-        features = np.vstack([whole.graph, whole.acoustic, whole.label > EPSILON, whole.lm.T])
-        parts.append(([entry.key for entry in batch], whole, starts, features))
-    keys = grader.keys_to_score(decode, {key for part in parts for key in part[0]})
+        keys += [entry.key for entry in batch]
+        sweeps.append(Sweep([entry.lattice for entry in batch]))
+    scored = grader.keys_to_score(decode, {*keys})
 
-    @cache
-    def counts(weighting: Weighting) -> Counts:
-        factors = np.array([1, 1 / weighting.lmwt, weighting.penalty, *weighting.lm_factors], np.float32)
-        hypotheses: dict[str, Labels] = {}
-        for part_keys, whole, starts, features in parts:
-            hypotheses.update(
-                zip(part_keys, best_labels(whole, starts, (factors @ features).astype(float)), strict=True)
-            )
-        return Counts.total(grader.grade(keys, hypotheses)[1])
+    def counts(weightings: Iterable[Weighting]) -> list[Counts]:
+        settings = [(one.lmwt, one.penalty, *one.lm_factors) for one in weightings]
+        picks = parallel_map(lambda sweep: [*sweep.best_words(settings)], sweeps, rescorer.options.jobs)
+        hypotheses = (dict(zip(keys, chain(*parts), strict=True)) for parts in zip(*picks, strict=True))
+        return [Counts.total(grader.grade(scored, one)[1]) for one in hypotheses]
 
     start = rescorer.weighting
     ranges = np.array([*[_WEIGHT] * len(start.weights), _LOG_LMWT, _PENALTY]).T
     point = np.array([*start.weights, math.log(start.lmwt), start.penalty])
-    found = _weighting(_smooth_minimum(lambda at: counts(_weighting(at)).errors, point, *ranges))
-    found = replace(found, lists_at=(start.lmwt, start.penalty) if rescorer.options.nbest else None)
-    best = min(start, found, key=lambda weighting: counts(weighting).errors)
-    return Tuning(best, counts(start), counts(best))
+    point = _smooth_minimum(lambda points: [one.errors for one in counts(map(_weighting, points))], point, *ranges)
+    found = replace(_weighting(point), lists_at=(start.lmwt, start.penalty) if rescorer.options.nbest else None)
+    before, after = counts([start, found])
+    return Tuning(found, before, after) if after.errors < before.errors else Tuning(start, before, before)
 
 
 def _weighting(point: np.ndarray) -> Weighting:
@@ -72,7 +66,7 @@ def _weighting(point: np.ndarray) -> Weighting:
 
 
 def _smooth_minimum(
-    errors: Callable[[np.ndarray], int], point: np.ndarray, least: np.ndarray, most: np.ndarray, reach: np.ndarray
+    errors: Callable[[np.ndarray], list[int]], point: np.ndarray, least: np.ndarray, most: np.ndarray, reach: np.ndarray
 ) -> np.ndarray:
     random = np.random.default_rng(0)
 
@@ -82,7 +76,7 @@ def _smooth_minimum(
 
     for share in _ROUND_REACHES:
         samples = around(point, share, _SAMPLES_PER_TERM * _quadratic_terms(point[None]).size)
-        fit = np.linalg.lstsq(_quadratic_terms(samples), [errors(sample) for sample in samples])[0]
+        fit = np.linalg.lstsq(_quadratic_terms(samples), errors(samples))[0]
         candidates = around(point, share, 20_000)
         point = candidates[np.argmin(_quadratic_terms(candidates) @ fit)]
     return point
