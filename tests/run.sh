@@ -16,4 +16,5 @@ if [ ! -x .kaldi/bin/lattice-copy ]; then
   fi
 fi
 
-PATH="$PWD/.venv/bin:$PWD/.kaldi/bin:$PATH" exec pytest "$@"
+# A plain install that came before leaves its kernels' cache behind, which Python would take for the package.
+PYTHONPATH=$PWD PATH="$PWD/.venv/bin:$PWD/.kaldi/bin:$PATH" exec pytest "$@"
