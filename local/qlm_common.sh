@@ -62,7 +62,7 @@ submit() {
   $cmd "${queue_options[@]}" "$plain/$log_name" \
     env "OMP_NUM_THREADS=$num_threads" "OPENBLAS_NUM_THREADS=$num_threads" "MKL_NUM_THREADS=$num_threads" \
     kaldi-qlm "$@" && return
-  grep -r --include "${log_name/JOB/*}" 'kaldi-qlm: error' "$log_dir" >&2 || true
+  grep -r --include "${log_name/JOB/*}" -e '^kaldi-qlm: error' -e '^Error:' "$log_dir" >&2 || true
   die "a job failed; see $log_dir/${log_name/JOB/*}"
 }
 

@@ -19,7 +19,13 @@ if [ $# -ne 4 ]; then
 fi
 . "$(dirname "$0")/qlm_common.sh"
 
+[ ! "$3" -ef "$4" ] || die "the output $4 is the input; choose another"
 mkdir -p "$2"
-OPENBLAS_NUM_THREADS=1 kaldi-qlm score "$1" "$3" --jobs "$num_threads" > "$2/qlm_scores.$$"
-cat "$2/qlm_scores.$$" > "$4"
-rm "$2/qlm_scores.$$"
+score=(env OPENBLAS_NUM_THREADS=1 kaldi-qlm score "$1" "$3" --jobs "$num_threads")
+if [[ $4 == /dev/std* || $4 == /dev/fd/* ]] || { [ -e "$4" ] && [ ! -f "$4" ]; }; then
+  exec "${score[@]}" >> "$4"
+fi
+output=$(realpath -- "$4")
+trap 'rm -f "$output.$$"' EXIT
+"${score[@]}" > "$output.$$"
+mv "$output.$$" "$output"

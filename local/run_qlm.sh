@@ -61,7 +61,7 @@ flaw() {
   [ -f "data/$part/text" ] || { echo "its name matches no data directory"; return; }
   [ -f "$1/num_jobs" ] || { echo "num_jobs is missing"; return; }
   for job in $(seq "$(jobs_of "$1")"); do
-    [ -s "$1/lat.$job.gz" ] || { echo "lat.$job.gz is missing"; return; }
+    [ -n "$(gzip -cdf "$1/lat.$job.gz" 2> /dev/null | head -c 1)" ] || { echo "lat.$job.gz is missing or empty"; return; }
   done
 }
 
@@ -107,6 +107,7 @@ for decode in "${inputs[@]}"; do
   [ -f "$decode/../final.mdl" ] || scorer=score_basic.sh
   score_with "local/$scorer" "data/$part" "$decode_lang" "$output"
   best=$({ grep -Hs WER "$output"/wer_*; grep -Hs Sum "$output"/score_*/*.sys; true; } | utils/best_wer.sh)
+  [[ $best != *PARTIAL* ]] || scorer+=", which found only some of the keys"
   scored[$decode]="$(cut -d ' ' -f 2 <<< "$best") ($scorer)"
 done
 

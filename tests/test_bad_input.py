@@ -9,7 +9,7 @@ from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from kaldi_qlm.formats.lattice_text import encode_text
 from kaldi_qlm.lattice import Lattice
 from kaldi_qlm.models.store import save_model
-from synthetic import SYMBOLS, all_paths, random_model, write_decode
+from synthetic import SYMBOLS, random_model, write_decode
 
 ROUTES = pytest.mark.parametrize("route", [[], ["--nbest", 10]], ids=["lattice", "nbest"])
 
@@ -111,7 +111,7 @@ def test_lattices_are_never_overwritten(recipe, cli, tmp_path):
         (f"ark:gunzip -c {ours}/lat.*.gz |", ours, "overwrite the input"),
         (ours, first_pass, "did not write"),
     ]:
-        assert message in cli("rescore", recipe.lang, recipe.qlm, source, output, fails=True).err
+        assert message in cli("rescore", recipe.lang, recipe.qlm, source, output, "--trust-old-lm", fails=True).err
     assert snapshot(tmp_path) == before
 
 
@@ -124,12 +124,26 @@ def test_a_missing_job_is_refused_or_stays_missing(recipe, cli, tmp_path):
     assert [path.name for path in (tmp_path / "out").glob("lat.*")] == ["lat.2.gz"]
 
 
-def test_a_job_without_utterances_is_kept(recipe, cli, tmp_path):
-    decode = write_decode(tmp_path / "in", recipe.utterances[:2], jobs=3)
-    cli("rescore", recipe.lang, recipe.qlm, decode, tmp_path / "out")
-    assert [len(all_paths(one)) for _, one in DecodeDirectory(tmp_path / "out")] == [
-        len(all_paths(one)) for _, one in recipe.utterances[:2]
-    ]
+def test_our_own_lattices_are_not_taken_for_a_first_pass(recipe, cli, tmp_path):
+    cli("rescore", recipe.lang, recipe.qlm, recipe.decode, tmp_path / "ours")
+    for source in (tmp_path / "ours/lat.1.gz", f"ark:gunzip -c {tmp_path}/ours/lat.*.gz |"):
+        assert "rescored before" in cli("rescore", recipe.lang, recipe.qlm, source, "-", fails=True).err
+        assert (
+            "rescored before"
+            in cli("tune", recipe.lang, recipe.qlm, recipe.text, source, tmp_path / "t", fails=True).err
+        )
+
+
+def test_extreme_options_get_a_message(recipe, cli, tmp_path):
+    scoring, training = (recipe.lang, recipe.text, recipe.decode), (recipe.text, tmp_path / "model", "--epochs", 1)
+    for command, message in [
+        (("evaluate", *scoring, "--penalty", "1e20"), "within ±1,000,000"),
+        (("evaluate", *scoring, "--mbr", "--lmwt", "1e-15"), "at least 0.001"),
+        (("rescore", recipe.lang, recipe.qlm, recipe.decode, "-", "--weight", "1e38"), "within ±1,000,000"),
+        (("train", "rnn", *training, "--size", 8, "--learning-rate", 1000), "diverged"),
+        (("train", "lstm", *training, "--size", 10**7), "memory ran out"),
+    ]:
+        assert message in cli(*command, fails=True).err
 
 
 def test_mistaken_arguments_are_named(recipe, cli, tmp_path):
@@ -143,7 +157,7 @@ def test_mistaken_arguments_are_named(recipe, cli, tmp_path):
         ((lang, model, recipe.text, output), "not a lattice"),
         ((lang, model, "ark:/dev/null", output), "no lattices"),
         ((lang, model, decode, recipe.text), "this is a file"),
-        ((lang, model, decode, output, "--lmwt", 0), "LM weight above 0"),
+        ((lang, model, decode, output, "--lmwt", 0), "at least 0.001"),
         ((lang, model, decode, output, "--weight", 1, "--weight", 1), "1 models and 2 weights"),
         ((lang, model, decode, output, "--tuned", recipe.text), "not a result of"),
     ]:

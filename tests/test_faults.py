@@ -1,5 +1,6 @@
 """A kill, Ctrl-C or a full disk at any moment leaves the old output or the new, and the next run finishes."""
 
+import gzip
 import multiprocessing
 import os
 import resource
@@ -164,6 +165,22 @@ def test_no_room_is_reported_in_one_line(recipe, cli):
     )
 
 
+def test_stdout_that_falls_short_is_an_error_even_unbuffered(recipe, tmp_path):
+    one = f"ark:lattice-copy --include=<(echo utt000) ark:{recipe.root}/first_pass.ark ark:- |"
+    program = "import sys; from kaldi_qlm.formats.lattices import *; write_lattices('-', read_lattices(sys.argv[1]))"
+    for command in (["kaldi-qlm", "score", recipe.qlm, recipe.text], [sys.executable, "-c", program, one]):
+        with (tmp_path / "out").open("wb") as stdout:
+            limited = ["prlimit", "--fsize=100", "env", "PYTHONUNBUFFERED=1", *command]
+            assert b"File too large" in subprocess.run(limited, stdout=stdout, stderr=subprocess.PIPE).stderr
+
+
+def test_dev_stdout_is_not_replaced(recipe, tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    command = f"kaldi-qlm evaluate {recipe.lang} {recipe.text} {recipe.decode} --hypotheses /dev/stdout >> log"
+    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+    assert all(part in (tmp_path / "log").read_text() for part in ("earlier", "utt039", "%WER"))
+
+
 def test_no_command_writes_over_its_input(recipe, cli, tmp_path):
     root = shutil.copytree(recipe.root, tmp_path / "a recipe")
     lang, model, text, decode = (root / name for name in ("lang", "qlm", "text", "decode"))
@@ -191,8 +208,9 @@ def test_no_job_is_passed_over(recipe, cli, tmp_path):
     (decode / "num_jobs").write_text("1\n")
     assert "lat.2.gz: num_jobs says that there are only 1 jobs" in cli(*command, fails=True).err
     (decode / "num_jobs").write_text("2\n")
-    (decode / "lat.2.gz").write_bytes(b"")
-    assert "lat.2.gz: the file is missing or empty" in cli(*command, fails=True).err
+    for content in (b"", gzip.compress(b"")):
+        (decode / "lat.2.gz").write_bytes(content)
+        assert "lat.2.gz: the file is missing or empty" in cli(*command, fails=True).err
 
 
 def test_gathered_jobs_are_the_whole_decode(recipe, cli, tmp_path):

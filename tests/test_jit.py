@@ -14,7 +14,7 @@ def double(x):
 x = eval(sys.argv[1])
 assert double(x) == x + x and type(double(x)) is type(x)
 print(len(double.stats.cache_hits))
-assert "numba.typed" not in sys.modules or not double.stats.cache_hits
+assert "numba.np.random.generator_methods" not in sys.modules or not double.stats.cache_hits
 # Compiling must still work behind a load.
 assert numba.njit(lambda: sorted(set([2, 1])))() == [1, 2]
 """

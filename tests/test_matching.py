@@ -400,7 +400,7 @@ def test_a_model_is_not_saved_over_an_input(cli, quiz, recipe, tmp_path):
 
 def test_references_in_another_case_teach_no_ranker(cli, recipe, tmp_path):
     text = write_text(tmp_path / "text", [["A", "B"]] * len(recipe.utterances))
-    assert "same case" in cli("match", "train-nbest", recipe.lang, text, recipe.decode, tmp_path / "m", fails=True).err
+    assert "the case" in cli("match", "train-nbest", recipe.lang, text, recipe.decode, tmp_path / "m", fails=True).err
 
 
 def test_a_model_with_the_baselines_name_is_pointed_out(cli, quiz, tmp_path, monkeypatch, random):

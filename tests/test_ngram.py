@@ -137,4 +137,4 @@ def test_options_of_the_other_kinds_are_refused(cli, recipe, tmp_path):
     )
     text = write_text(tmp_path / "text", [["a"]])
     assert "overwrite the input" in cli("train", "ngram", text, text, fails=True).err
-    assert "one ARPA file" in cli("train", "ngram", recipe.text, tmp_path, fails=True).err
+    assert "is one file" in cli("train", "ngram", recipe.text, tmp_path, fails=True).err

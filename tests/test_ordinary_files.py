@@ -12,12 +12,20 @@ import pytest
 
 from judge import kaldi, shared
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.evaluation.evaluate import evaluate
+from kaldi_qlm.evaluation.grader import Grader
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from kaldi_qlm.formats.features import feature_writer, read_features
 from kaldi_qlm.formats.lattices import read_lattices, write_lattices
 from kaldi_qlm.formats.nbest import read_nbest, read_nbest_tables, write_nbest, write_nbest_tables
+from kaldi_qlm.formats.symbols import read_words
+from kaldi_qlm.formats.transcripts import read_transcripts
 from kaldi_qlm.lattice import best_path, nbest
+from kaldi_qlm.models.loading import load_model
+from kaldi_qlm.models.perplexity import perplexity
+from kaldi_qlm.models.scoring import score
 from kaldi_qlm.models.store import save_model
+from kaldi_qlm.training.ngram import train_ngram
 from synthetic import SYMBOLS, random_model, write_text
 
 SAVED = {
@@ -98,9 +106,40 @@ def test_symbols_in_another_spelling_are_named(change, cause, recipe, cli, tmp_p
     ]:
         assert cause in cli(*command, fails=True).err
     cli("train", "ngram", text, tmp_path / "other")
+    edited(with_unknown, tmp_path / "also", lambda arpa: change(arpa.decode().replace("\t", " ")).encode())
+    assert "model 2 of the 2" in cli("ppl", recipe.qlm, recipe.text, "--also", tmp_path / "also", fails=True).err
     assert re.search(
         "case|Unicode", cli("rescore", recipe.lang, tmp_path / "other", recipe.decode, "-", fails=True).err
     )
+
+
+def test_a_text_of_other_symbols_is_refused(recipe, cli, tmp_path):
+    text = write_text(tmp_path / "text", [["1", "2", "3"]] * 40)
+    with_unknown = edited(recipe.arpa, tmp_path / "lm", lambda arpa: arpa.replace(b"1-grams:", b"1-grams:\n-3 <unk>"))
+    for command in (("score", with_unknown, text), ("evaluate", recipe.lang, text, recipe.decode)):
+        assert "has none of the symbols" in cli(*command, fails=True).err
+
+
+def test_sentences_from_python_are_treated_as_those_of_files(recipe):
+    model, words, clean = load_model(recipe.qlm), read_words(recipe.lang), read_transcripts(recipe.text)
+    for call in (
+        lambda text: score(model, text),
+        lambda text: perplexity(model, text.values()),
+        lambda text: evaluate(Grader(words, text), recipe.decode).best.counts,
+        lambda text: train_ngram(text.values()).vocabulary.symbols,
+    ):
+        assert call({key: ["<s>", *symbols, "</s>"] for key, symbols in clean.items()}) == call(clean)
+        with pytest.raises(InputError, match="not a string"):
+            call({key: " ".join(symbols) for key, symbols in clean.items()})
+
+
+def test_timits_39_phones_are_named(cli, tmp_path):
+    lang, decode = shared("timit/data/lang_test_bg"), shared("timit/exp/tri3/decode_test")
+    arguments = shared("timit/data/test/text"), decode, "--map", shared("timit/conf/phones.60-48-39.map")
+    cli("evaluate", lang, *arguments, "--hypotheses", tmp_path / "39")
+    assert "pass --map" in cli("evaluate", lang, tmp_path / "39", decode, fails=True).err
+    cli("train", "ngram", tmp_path / "39", tmp_path / "lm", "--max-words", 38)
+    assert "39 phones" in cli("rescore", lang, tmp_path / "lm", decode, "-", fails=True).err
 
 
 def test_a_filter_may_put_the_case_right(recipe, cli, tmp_path):

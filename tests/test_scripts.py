@@ -177,6 +177,11 @@ def test_a_first_pass_is_never_overwritten(s5):
 def test_compute_scores(s5, cli):
     bash(s5, "local/qlm_compute_scores.sh --ensure-normalized-probs true exp/model temp data/test/text scores")
     assert (s5 / "scores").read_text() == cli("score", s5 / "exp/model", s5 / "data/test/text").out
+    assert "is the input" in bash(s5, "local/qlm_compute_scores.sh exp/model temp scores ./scores", fails=True)
+    bash(s5, "local/qlm_compute_scores.sh exp/model temp absent scores", fails=True)
+    assert (s5 / "scores").read_text() == bash(
+        s5, "local/qlm_compute_scores.sh exp/model temp data/test/text /dev/stdout"
+    )
 
 
 def test_run_qlm_finds_trains_rescores_and_reports(s5, cli):

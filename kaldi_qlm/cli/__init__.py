@@ -8,8 +8,6 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
-from io import TextIOWrapper
-from typing import cast
 
 from kaldi_qlm import __version__
 from kaldi_qlm.errors import InputError
@@ -39,8 +37,8 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     # Leave as on Ctrl-C, so that partial outputs are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    # Results are UTF-8 like the files, whatever the locale; and a file's name need not be.
-    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="surrogateescape")
+    # UTF-8 whatever the locale, and buffered whatever PYTHONUNBUFFERED says, or a short write would go unnoticed.
+    sys.stdout = os.fdopen(1, "w", encoding="utf-8", errors="surrogateescape", closefd=False)
     status = run(sys.argv[1:])
     if status:
         # What could not be written would be tried again at exit, and fail with a second message.
@@ -86,7 +84,10 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(str(error))
     except OSError as error:
         return _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
-    except (MemoryError, BrokenExecutor):
+    except (MemoryError, RuntimeError) as error:
+        # torch has no class of its own for this on the CPU.
+        if not (isinstance(error, MemoryError | BrokenExecutor) or "to allocate" in str(error)):
+            raise
         return _fail("memory ran out, or a worker was killed; lower --nbest, --beam, --size or --jobs")
     except SystemError as error:
         if not _is_interruption(error):

@@ -76,7 +76,7 @@ def numbers(text: str, option: str) -> list[float]:
         values = []
     if not 0 < len(values) <= 1000:
         raise InputError(f"{option} {text}: a number, a list such as 8,9.5 or a short range such as 7:17 was expected")
-    return [int(value) if value % 1 == 0 else value for value in values]
+    return [int(value) if value % 1 == 0 and abs(value) < 1e9 else value for value in values]
 
 
 def sweep(lmwts: str | None, penalties: str | None, tuned: Path | None) -> tuple[list[float], list[float]]:

@@ -92,7 +92,7 @@ def _given(**options: Any) -> dict[str, Any]:
 
 
 def _perplexity(name: str) -> Callable[[float], str]:
-    return lambda loss: f"{name} {math.exp(min(loss, 99)):.2f}"
+    return lambda loss: f"{name} {math.exp(loss):.2f}"
 
 
 def _train_ngram(

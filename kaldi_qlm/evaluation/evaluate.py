@@ -15,6 +15,7 @@ from kaldi_qlm.formats.decodes import Decode, Entry
 from kaldi_qlm.formats.streams import Location
 from kaldi_qlm.formats.transcripts import Transcripts
 from kaldi_qlm.lattice import Lattice
+from kaldi_qlm.lattice.core import check_weights
 from kaldi_qlm.lattice.mbr import least_risk
 from kaldi_qlm.lattice.sweep import Labels, Sweep
 
@@ -75,8 +76,10 @@ def evaluate(
     but that with the fewest expected errors, as the grader's map folds them."""
     decode = Decode.of(source)
     best: dict[tuple[float, float], dict[str, Labels]] = {setting: {} for setting in product(lmwts, penalties)}
-    if not best or not all(0 < lmwt < np.inf and np.isfinite(penalty) for lmwt, penalty in best):
-        raise InputError("LM weights must be above 0, and penalties finite")
+    if not best:
+        raise InputError("at least one LM weight and one penalty are needed")
+    for setting in best:
+        check_weights(*setting)
     for batch in batches(grader.usable(decode.entries()), lambda entry: entry.lattice.num_arcs, _BATCH_ARCS):
         keys, lattices = [entry.key for entry in batch], [entry.lattice for entry in batch]
         picks = _least_risks(batch, grader, [*best]) if mbr else Sweep(lattices).best_words([*best])

@@ -16,7 +16,7 @@ from kaldi_qlm.formats.symbols import SymbolTable
 from kaldi_qlm.formats.transcripts import Transcripts
 from kaldi_qlm.lattice import END, EPSILON, ordered
 from kaldi_qlm.lattice.sweep import Labels
-from kaldi_qlm.models.mismatch import check_spelling
+from kaldi_qlm.models.mismatch import Spellings, check_spelling
 
 # What to do about utterances without a hypothesis: refuse, leave them out, or count them as empty.
 Mode = Literal["strict", "present", "all"]
@@ -54,6 +54,9 @@ class Grader:
             known = self.words.labels
         with located("the references"):
             check_spelling(counts, known, self.words.name)
+        # A short text may lack closures by chance.
+        if "vcl" in known and counts.total() > 1000 and Spellings(counts).has_39_phones:
+            raise InputError(f"the references have TIMIT's 39 phones, and {self.words.name} the 48; pass --map")
 
     def usable(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         """The entries with their lattices ordered, and their keys in the case that the references have them in.

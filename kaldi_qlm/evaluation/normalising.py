@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.streams import split_fields
-from kaldi_qlm.formats.transcripts import Transcripts
+from kaldi_qlm.formats.transcripts import Transcripts, unbracketed
 
 
 @dataclass(frozen=True)
 class Normaliser:
-    """First a filter, then a map whose None deletes a symbol.
+    """`<s>` and `</s>` are dropped. Then comes a filter, and then a map whose None deletes a symbol.
 
     A filter is a shell command such as `local/wer_ref_filter`, which reads and prints `key symbols` lines.
     """
@@ -21,12 +21,13 @@ class Normaliser:
     hypothesis_filter: str | None = None
 
     def references(self, transcripts: Transcripts) -> Transcripts:
-        return self._folded(_filtered(transcripts, self.reference_filter))
+        return self._normalised(transcripts, self.reference_filter)
 
     def hypotheses(self, transcripts: Transcripts) -> Transcripts:
-        return self._folded(_filtered(transcripts, self.hypothesis_filter))
+        return self._normalised(transcripts, self.hypothesis_filter)
 
-    def _folded(self, transcripts: Transcripts) -> Transcripts:
+    def _normalised(self, transcripts: Transcripts, command: str | None) -> Transcripts:
+        transcripts = _filtered({key: unbracketed(symbols) for key, symbols in transcripts.items()}, command)
         fold = self.folding.get
         return {key: [*filter(None, map(fold, symbols, symbols))] for key, symbols in transcripts.items()}
 

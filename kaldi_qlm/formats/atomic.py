@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.scratch import leftovers, no_room_names, scratch_name, undisturbed
@@ -39,14 +39,13 @@ def together(group: Group | None = None) -> Iterator[Group]:
 def atomic_file(path: Path, group: Group | None = None) -> Iterator[BinaryIO]:
     check_file(path)
     with no_room_names(path), together(group) as group:
-        # /dev/null or a named pipe must be written to, never replaced.
-        if path.is_file() or not path.exists():
+        if is_replaced := _can_be_replaced(path):
             path = path.resolve()
             for leftover in leftovers(path.parent, path):
                 leftover.unlink(missing_ok=True)
             path = group.setdefault(path, path.with_name(scratch_name(path)))
-        with path.open("wb", _BUFFER) as stream:
-            yield stream
+        with path.open("wb" if is_replaced else "ab", _BUFFER) as stream:
+            yield cast(BinaryIO, stream)
 
 
 def check_file(path: Path) -> None:
@@ -55,7 +54,7 @@ def check_file(path: Path) -> None:
         raise InputError(f"{path}: this is a directory, and the output is one file; name the file")
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no directory {path.parent} to write it in")
-    if path.is_file() or not path.exists():
+    if _can_be_replaced(path):
         check_directory(path.resolve().parent)
 
 
@@ -66,3 +65,8 @@ def check_directory(path: Path) -> None:
         raise InputError(f"{nearest}: this is a file, and the output needs a directory; choose another name")
     if not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest}: there is no permission to write here; choose another output")
+
+
+def _can_be_replaced(path: Path) -> bool:
+    """A named pipe or a device must be written to. So must /dev/stdout, even if it leads to a file."""
+    return (path.is_file() or not path.exists()) and str(path.parent) not in ("/dev", "/dev/fd", "/proc/self/fd")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.atomic_directory import atomic_directory
+from kaldi_qlm.formats.streams import open_input
 
 NUM_JOBS, RECORD, LATTICES = "num_jobs", "rescoring.json", "lat.*.gz"
 # In the order in which they appear.
@@ -49,8 +50,11 @@ class DecodeLayout:
         return range(1, int(count) + 1)
 
     def has_job(self, job: int) -> bool:
-        """A job that failed at once leaves a file without a byte. One with no utterances leaves a gzip header."""
-        return self.lattice_file(job).exists() and self.lattice_file(job).stat().st_size > 0
+        """A job that failed before its first lattice leaves an empty file, gzipped or not."""
+        if not self.lattice_file(job).exists():
+            return False
+        with open_input(self.lattice_file(job)) as stream:
+            return bool(stream.read(1))
 
     def record(self) -> dict | None:
         """How the lattices were rescored; None if not by us."""

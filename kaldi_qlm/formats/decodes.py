@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
+from kaldi_qlm.formats.decode_layout import LATTICES, RECORD
 from kaldi_qlm.formats.lattices import Utterance, read_lattices, write_lattices
-from kaldi_qlm.formats.nbest import are_hypotheses, by_utterance, could_be_hypothesis, read_nbest_tables
-from kaldi_qlm.formats.overwriting import refuse_overwriting
+from kaldi_qlm.formats.nbest import are_hypotheses, by_utterance, could_be_hypothesis, only_linear, read_nbest_tables
+from kaldi_qlm.formats.overwriting import files_behind, refuse_overwriting
 from kaldi_qlm.formats.specifiers import is_specifier
 from kaldi_qlm.formats.streams import Location, is_file
 from kaldi_qlm.lattice import Lattice
@@ -62,9 +63,10 @@ class Decode:
     def of(cls, source: "Location | Decode") -> "Decode":
         return source if isinstance(source, Decode) else cls(source)
 
-    @property
-    def jobs(self) -> list[int]:
-        return list(self._jobs)
+    def rescored_origin(self) -> Path | None:
+        """The directory of ours that these archives lie in, if they were not given as that directory."""
+        files = () if self.record else files_behind([self.location])
+        return next((file.parent for file in files if file.match(LATTICES) and file.with_name(RECORD).exists()), None)
 
     def entries(self, with_lm: bool = False) -> Iterator[Entry]:
         """Call once. `with_lm` adds the LM costs that a rescored directory records, as a column."""
@@ -113,7 +115,9 @@ class Decode:
             )
         utterances: Iterable[Utterance] = chain(head, records)
         if holds_nbest:
-            utterances = ((key, union(lattices)) for key, lattices in by_utterance(utterances, location))
+            utterances = (
+                (key, union(lattices)) for key, lattices in by_utterance(only_linear(utterances, location), location)
+            )
         self.holds_nbest, self._jobs[1] = holds_nbest, (location, lambda _: utterances)
 
     def _open_nbest_tables(self, directory: Path) -> None:
@@ -135,12 +139,9 @@ def write_decode(output: Location, entries: Iterable[Entry], source: Decode, rec
         write_lattices(output, (entry[:2] for entry in entries))
         return
     with DecodeDirectory(output).replacement(shared=bool(source.only_job)) as staging:
-        directory, empty_jobs = DecodeDirectory(staging), set(source.jobs)
+        directory = DecodeDirectory(staging)
         for job, group in groupby(entries, lambda entry: entry.job):
             directory.write_job(job, (entry[:2] for entry in group))
-            empty_jobs.discard(job)
-        for job in empty_jobs:
-            directory.write_job(job, [])
         directory.finish(source.num_jobs, record)
 
 

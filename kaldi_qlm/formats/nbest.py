@@ -29,10 +29,8 @@ def read_nbest(specifier: Location) -> Iterator[NbestList]:
     """Stream (utterance, hypotheses) from what `lattice-to-nbest` writes."""
 
     def hypotheses() -> Iterator[tuple[str, Hypothesis]]:
-        for key, lattice in read_lattices(specifier):
+        for key, lattice in only_linear(read_lattices(specifier), specifier):
             with located(f"{specifier}: utterance {key}"):
-                if not is_linear(lattice):
-                    raise InputError("the lattice has several paths, so this is not an N-best list")
                 yield key, best_path(lattice)
 
     return by_utterance(hypotheses(), specifier)
@@ -112,12 +110,19 @@ def by_utterance(records: Iterable[tuple[str, Record]], name: Location) -> Itera
     yield from map(release, [*held])
 
 
-def is_linear(lattice: Lattice) -> bool:
+def only_linear(records: Iterable[Utterance], name: Location) -> Iterator[Utterance]:
+    for key, lattice in records:
+        if not _is_linear(lattice):
+            raise InputError(f"{name}: utterance {key}: the lattice has several paths, so this is not an N-best list")
+        yield key, lattice
+
+
+def _is_linear(lattice: Lattice) -> bool:
     return bool((lattice.source[1:] != lattice.source[:-1]).all())
 
 
 def could_be_hypothesis(key: str, lattice: Lattice) -> bool:
-    return bool(_RANKED_KEY.fullmatch(key)) and is_linear(lattice)
+    return bool(_RANKED_KEY.fullmatch(key)) and _is_linear(lattice)
 
 
 def are_hypotheses(records: list[Utterance]) -> bool | None:

@@ -21,9 +21,7 @@ _FILES_IN_USE = (
 
 
 def refuse_overwriting(inputs: Sequence[Location | None], outputs: Sequence[Location | None]) -> None:
-    names = {name for source in inputs if source for name in [*_names(source), *_listed(source)]}
-    read = _files("/dev/stdin" if name == "-" else name for name in names)
-    written = set()
+    read, written = files_behind(inputs), set()
     for name in (name for output in outputs if output for name in _names(output)):
         if _files([name]) & read:
             raise InputError(f"{name}: this would overwrite the input; choose another output")
@@ -38,6 +36,11 @@ def check_result_file(path: Path | None, inputs: Sequence[Location | None]) -> N
     if path:
         refuse_overwriting(inputs, [path])
         check_file(path)
+
+
+def files_behind(inputs: Sequence[Location | None]) -> set[Path]:
+    names = {name for source in inputs if source for name in [*_names(source), *_listed(source)]}
+    return _files("/dev/stdin" if name == "-" else name for name in names)
 
 
 def _names(specifier: Location) -> list[Location]:

@@ -48,8 +48,10 @@ def open_input(location: Location, offset: int = 0) -> Iterator[BinaryIO]:
 def open_output(location: Location, group: Group | None = None) -> Iterator[BinaryIO]:
     """A stream to `location`, gzipped if it is a file named *.gz. A file appears whole or not at all."""
     if location == "-":
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        sys.stdout.flush()
+        # Python's own may be unbuffered, and then leaves it unsaid if a write falls short.
+        with os.fdopen(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+            yield stdout
     elif isinstance(location, str) and location.lstrip().startswith("|"):
         with _pipe(location.lstrip()[1:], writing=True) as stream:
             yield stream

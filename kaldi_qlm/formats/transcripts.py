@@ -7,7 +7,7 @@ from itertools import chain, islice
 from kaldi_qlm import limits
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.specifiers import parse_specifier
-from kaldi_qlm.formats.streams import Location, open_output, read_fields
+from kaldi_qlm.formats.streams import Location, open_output, read_fields, split_fields
 
 Transcripts = dict[str, list[str]]
 
@@ -42,6 +42,8 @@ def stream_transcripts(
     for number, fields in chain(first_lines, lines):
         limits.SENTENCE.check(len(fields), f"{location}: line {number}")
         key, symbols = (fields[0], unbracketed(fields[1:])) if keys else (str(number), unbracketed(fields))
+        if "</s>" in symbols or "<s>" in symbols:
+            raise InputError(f"{location}: line {number}: <s> or </s> stands inside; give each sentence its own line")
         if key not in seen:
             if keys:
                 seen[key] = hash((*symbols,))
@@ -55,16 +57,22 @@ def stream_transcripts(
 
 def write_transcripts(location: Location, transcripts: Mapping[str, Sequence[str]]) -> None:
     with open_output(parse_specifier(location).archive or location) as stream:
-        stream.writelines(f"{' '.join([key, *symbols])}\n".encode() for key, symbols in transcripts.items())
+        for key, symbols in transcripts.items():
+            if split_fields(line := " ".join(fields := [key, *symbols])) != fields or isinstance(symbols, str):
+                raise InputError(f"{location}: '{line[:80]}': a key and a list of symbols, without spaces, are needed")
+            stream.write(f"{line}\n".encode())
 
 
-def unbracketed(symbols: list[str]) -> list[str]:
+def unbracketed(symbols: Sequence[str]) -> list[str]:
+    """Every sentence passes through here, from a file or from a caller."""
+    if isinstance(symbols, str):
+        raise InputError(f"a sentence is a list of symbols, not a string such as '{symbols[:40]}'; split it")
     first, stop = 0, len(symbols)
     while first < stop and symbols[first] in ("<s>", "<S>"):
         first += 1
     while first < stop and symbols[stop - 1] in ("</s>", "</S>"):
         stop -= 1
-    return symbols[first:stop]
+    return [*symbols[first:stop]]
 
 
 def _first_fields_that_are_symbols(lines: _Lines, known: Container[str]) -> list[str]:
@@ -96,5 +104,6 @@ def _refuse_keys(location: Location, lines: _Lines, known: Container[str]) -> No
     keylike = len(lines) >= _LINES_THAT_MUST_REPEAT or all(re.search(r"[\d_]", first) for first in firsts)
     if unique and keylike and len(_first_fields_that_are_symbols(lines, known)) <= 0.1 * len(lines):
         raise InputError(
-            f"{location}: the lines start with utterance keys such as '{lines[0][0]}'; leave out --no-keys"
+            f"{location}: the lines start with utterance keys such as '{lines[0][0]}'; leave out --no-keys, "
+            "and if those are words, put a key in front of each line"
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kaldi_qlm.errors import InputError
 from kaldi_qlm.ragged import Ragged, offsets_of, ranges
 
 EPSILON = 0
@@ -72,6 +73,7 @@ class Lattice:
 
     def costs(self, lmwt: float, penalty: float = 0.0) -> np.ndarray:
         """Each arc's cost as Kaldi's scoring has it: graph + acoustic / LMWT + a penalty per word."""
+        check_weights(lmwt, penalty)
         costs = self.graph + self.acoustic / np.float64(lmwt)
         return costs + penalty * (self.label > EPSILON) if penalty else costs
 
@@ -96,6 +98,12 @@ class Lattice:
             alignment_start=self.alignment_start[arcs],
             alignment_length=self.alignment_length[arcs],
         )
+
+
+def check_weights(lmwt: float, *others: float) -> None:
+    """Beyond these bounds, single-precision costs would overflow."""
+    if not (0.001 <= lmwt < np.inf and all(abs(other) <= 1e6 for other in others)):
+        raise InputError("the LM weight must be at least 0.001, and penalties and model weights within ±1,000,000")
 
 
 def side_by_side(lattices: Sequence[Lattice]) -> tuple[Lattice, np.ndarray]:

@@ -27,6 +27,8 @@ def least_risk(lattice: Lattice, costs: np.ndarray) -> np.ndarray:
     if len(cuts := _cuts(lattice, best, slack)):
         passes_by = np.searchsorted(cuts, lattice.source, "right") < np.searchsorted(cuts, lattice.target)
         slack = arc_slack(lattice, np.where(passes_by, np.inf, costs))
+    # Rounding can give huge costs any slack.
+    slack[best] = 0
     near, best_words = np.flatnonzero(slack <= _BEAM), best[lattice.label[best] > EPSILON]
     pieces = (np.split(arcs, np.searchsorted(lattice.source[arcs], cuts)) for arcs in (near, best_words))
     return np.concatenate([_decode_piece(lattice, costs, *piece) for piece in zip(*pieces, strict=True)])

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from kaldi_qlm.errors import InputError
 from kaldi_qlm.jit import kernel
 from kaldi_qlm.lattice.core import EPSILON, Lattice
 from kaldi_qlm.lattice.order import ordered
@@ -53,6 +54,8 @@ def best_path(lattice: Lattice, lmwt: float = 10, penalty: float = 0.0) -> Hypot
 
 def prune(lattice: Lattice, beam: float, lmwt: float = 10) -> Lattice:
     """Keep the arcs of the paths within `beam` of the best at `lmwt`, and of the winners at other weights."""
+    if not beam >= 0:
+        raise InputError("a beam must be at least 0")
     lattice = ordered(lattice)
 
     def best_at(weight: float) -> tuple[bytes, float, float]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kaldi_qlm.errors import InputError
 from kaldi_qlm.evaluation.counts import count_errors
 from kaldi_qlm.evaluation.grader import Grader
 from kaldi_qlm.formats.decodes import Decode
@@ -27,9 +26,7 @@ class GradedList:
 
 def graded_lists(grader: Grader, source: Location | Decode, n: int, lmwt: float) -> Iterator[GradedList]:
     """The `n` best paths of each utterance that has a reference."""
-    if not 0 < lmwt < np.inf:
-        raise InputError("the LM weight must be above 0")
-    decode, found, any_match = Decode.of(source), [], False
+    decode, found = Decode.of(source), []
     for entry in grader.usable(decode.entries()):
         found.append(entry.key)
         if (reference := grader.references.get(entry.key)) is None:
@@ -38,12 +35,6 @@ def graded_lists(grader: Grader, source: Location | Decode, n: int, lmwt: float)
         sentences = [grader.words.spell(path.words) for path in paths]
         normalised = grader.normaliser.hypotheses({f"{entry.key}-{at}": one for at, one in enumerate(sentences, 1)})
         errors = np.array([sum(count_errors(reference, one)[1:]) for one in normalised.values()])
-        any_match = any_match or any(map(set(reference).intersection, normalised.values()))
         costs = np.array([path.graph + path.acoustic / lmwt for path in paths])
         yield GradedList(entry.key, sentences, costs, errors, len(reference))
     grader.keys_to_score(decode, dict.fromkeys(found))
-    if not any_match:
-        raise InputError(
-            f"{decode.location}: no hypothesis shares a symbol with its reference; "
-            f"check that the text has the symbols of {grader.words.name}, in the same case"
-        )

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from kaldi_qlm.errors import InputError
+from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.models.contract import LanguageModel
 from kaldi_qlm.models.vocabulary import BOUNDARY, Vocabulary
 from kaldi_qlm.ragged import offsets_of
@@ -30,7 +30,11 @@ class Mixture(LanguageModel):
         self.reads_backwards = models[0].reads_backwards
         self.has_long_memory = any(model.has_long_memory for model in models)
         symbols = self.vocabulary.symbols[BOUNDARY + 1 :]
-        self._numbers = [np.array([BOUNDARY, *model.vocabulary.encode(symbols)]) for model in models]
+        self._numbers = []
+        for number, model in enumerate(models, 1):
+            with located(f"model {number} of the {len(models)} to interpolate or to teach"):
+                model.vocabulary.check_serves(symbols, "it")
+                self._numbers.append(np.array([BOUNDARY, *model.vocabulary.encode(symbols)]))
         self._extra_costs = [
             np.array([0, *model.vocabulary.shared_costs(symbols)], np.float32) - np.float32(np.log(share))
             for model, share in zip(models, shares / shares.sum(), strict=True)

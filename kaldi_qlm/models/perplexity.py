@@ -7,6 +7,7 @@ import numpy as np
 
 from kaldi_qlm.batching import batches, parallel_map
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.transcripts import unbracketed
 from kaldi_qlm.models.contract import LanguageModel
 from kaldi_qlm.models.prefix_tree import PrefixTree
 from kaldi_qlm.models.recurrent import RecurrentModel
@@ -38,7 +39,7 @@ def perplexity(
 
     With `carry_state` the sentences are one running text, as in most published figures for recurrent networks.
     """
-    vocabulary, text = model.vocabulary, list(sentences)
+    vocabulary, text = model.vocabulary, [*map(unbracketed, sentences)]
     vocabulary.check_spelling(text)
     oovs = [symbol for sentence in text for symbol in sentence if symbol not in vocabulary]
     rows = [vocabulary.encode([*filter(vocabulary.can_score, sentence)]) for sentence in text]

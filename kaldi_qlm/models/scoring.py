@@ -6,6 +6,7 @@ import numpy as np
 
 from kaldi_qlm.batching import batches, parallel_map
 from kaldi_qlm.errors import InputError, located
+from kaldi_qlm.formats.transcripts import unbracketed
 from kaldi_qlm.models.both_ends import costs_from_both_ends
 from kaldi_qlm.models.contract import LanguageModel, LinearModel, Model, SentenceScorer
 from kaldi_qlm.models.prefix_tree import PrefixTree
@@ -17,7 +18,8 @@ BATCH_SYMBOLS = 50_000
 
 
 def score(model: Model, sentences: Mapping[str, Sequence[str]], jobs: int | None = None) -> dict[str, float]:
-    """-ln P of each sentence, with its end."""
+    """-ln P of each sentence, with its end, under the same keys."""
+    sentences = {key: unbracketed(symbols) for key, symbols in sentences.items()}
     if model.vocabulary.unknown:
         model.vocabulary.check_spelling(sentences.values())
 

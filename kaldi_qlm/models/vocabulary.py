@@ -50,6 +50,16 @@ class Vocabulary:
         """Raise if a text has our symbols in another case, or another of TIMIT's phone sets."""
         check_spelling(Counter(chain.from_iterable(sentences)), self.numbers, owner)
 
+    def check_serves(self, symbols: Sequence[str], owner: str) -> None:
+        """Raise if the unknown symbol would have to stand in for nearly all of another vocabulary."""
+        if self.unknown:
+            self.check_spelling([symbols], owner)
+            if (known := sum(symbol in self for symbol in symbols)) < min(len(symbols), len(self)) / 5:
+                raise InputError(
+                    f"{owner} has only {known} of the symbols, and would score the rest as {self.unknown}; "
+                    "is it the right model?"
+                )
+
     def encode(self, symbols: Sequence[str]) -> list[int]:
         return [self.numbers.get(symbol) or self._stand_in(symbol) for symbol in symbols]
 

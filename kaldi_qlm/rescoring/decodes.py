@@ -30,8 +30,7 @@ def rescore_decode(
         raise InputError(
             f"{decode.missing[0]}: the file is missing or empty; run that decoding job again, or pass --keep-going"
         )
-    if decode.record and rescorer.options.old_lm:
-        raise InputError(f"{decode.location}: it was rescored before and records the LM in it; leave out --old-lm")
+    check_old_lm_is_known(rescorer, decode)
     report = Report(missing_files=[*map(str, decode.missing)])
     record: dict[str, object] = {}
 
@@ -51,6 +50,16 @@ def rescore_decode(
 
     write_decode(output, entries(), decode, record)
     return report
+
+
+def check_old_lm_is_known(rescorer: Rescorer, decode: Decode) -> None:
+    if decode.record and rescorer.options.old_lm:
+        raise InputError(f"{decode.location}: it was rescored before and records the LM in it; leave out --old-lm")
+    if not rescorer.options.trust_old_lm and (origin := decode.rescored_origin()):
+        raise InputError(
+            f"{decode.location}: these lattices were rescored before, and only their directory records the LM in them; "
+            f"give {origin} itself, with --job for one file"
+        )
 
 
 def _record(rescorer: Rescorer, decode: Decode) -> dict[str, object]:

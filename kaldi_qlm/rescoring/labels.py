@@ -32,15 +32,9 @@ class LabelledModel(Generic[AnyModel]):
             for label, symbol in words.symbols.items()
             if label != EPSILON and symbol != BOUNDARY_SYMBOL and vocabulary.can_score(symbol) and label not in noises
         }
-        if vocabulary.unknown and not is_old:
+        if not is_old:
             with located(words.name):
-                vocabulary.check_spelling([[*symbols.values()]], name)
-        known = sum(symbol in vocabulary for symbol in symbols.values())
-        if vocabulary.unknown and known < min(len(symbols), len(vocabulary)) / 5:
-            raise InputError(
-                f"{name} has only {known} of the symbols of {words.name}, and would score the rest as "
-                f"{vocabulary.unknown}; is it the right model?"
-            )
+                vocabulary.check_serves([*symbols.values()], name)
         # Indexed by label, with END last. Zeros take no memory, however sparse the labels are.
         self._codes = np.zeros(max(words.symbols) + 2, np.int32)
         self._codes[[END, EPSILON, *symbols]] = (
@@ -68,6 +62,8 @@ class LabelledModel(Generic[AnyModel]):
             label = int(lattice.label[codes.argmin()])
         (symbol,) = self._words.spell([label])
         remedy = "check that LANG and the model fit these lattices, or train with --words LANG/words.txt"
+        if is_reserved(symbol):
+            remedy = "no sentence has it, so a lattice must not; check the G.fst that it was decoded with"
         cause = Spellings(self.model.vocabulary.symbols).cause(symbol)
         raise InputError(f"{self.name} lacks the symbol '{symbol}'; {cause or remedy}")
 

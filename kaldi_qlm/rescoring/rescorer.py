@@ -60,6 +60,8 @@ class Rescorer:
         weighting: Weighting | None = None,
         options: Options | None = None,
     ) -> None:
+        if isinstance(models, str):
+            raise InputError(f"the models are a list, as in ['{models}']")
         self.lang, self.options = Path(lang), options or Options()
         self.words = read_words(self.lang)
         self.models = [

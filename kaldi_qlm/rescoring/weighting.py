@@ -1,7 +1,6 @@
 """How the models' costs enter the graph cost: graph + Σ weight · (new LM − old LM)."""
 
 import json
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.atomic import atomic_file
 from kaldi_qlm.lattice import Lattice
+from kaldi_qlm.lattice.core import check_weights
 from kaldi_qlm.models.contract import Model
 
 _ON_TOP = 0.25
@@ -30,8 +30,7 @@ class Weighting:
     lists_at: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
-        if not all(map(math.isfinite, (*self.weights, self.lmwt, self.penalty))) or self.lmwt <= 0:
-            raise InputError("the weights and the penalty must be finite numbers, and the LM weight above 0")
+        check_weights(self.lmwt, self.penalty, *self.weights)
 
     def completed(self, models: Sequence[Model]) -> "Weighting":
         """If there are no weights: the paper's 0.75, split between the models that take the old LM's place."""

@@ -19,6 +19,8 @@ Module = TypeVar("Module", bound=torch.nn.Module)
 
 # A smaller fall of the dev loss is kept, but does not renew the patience.
 _LEAST_GAIN = 5e-4
+# No guess is so bad a loss.
+_DIVERGED = 100
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,8 @@ def fit(
             if observer:
                 observer.step(number, step / steps)
 
-        loss = dev_loss(average) if math.isfinite(total) else total
-        if not math.isfinite(loss):
+        loss = dev_loss(average) if total / steps < _DIVERGED else math.inf
+        if not loss < _DIVERGED:
             raise InputError(f"training diverged in epoch {number}; lower the learning rate")
         if all(loss < epoch.dev_loss for epoch in history):
             best.load_state_dict(average.state_dict())

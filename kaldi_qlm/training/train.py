@@ -13,6 +13,7 @@ import torch
 
 from kaldi_qlm.batching import batches
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.transcripts import unbracketed
 from kaldi_qlm.models.contract import LanguageModel
 from kaldi_qlm.models.devices import TorchDevice
 from kaldi_qlm.models.store import TrainedLanguageModel, build_model, save_model
@@ -88,10 +89,10 @@ def train(
         raise InputError("a state can be carried only from left to right")
     place = TorchDevice(device or default_device()).place
     order = slice(None, None, -1 if backwards else 1)
-    spool = Spool(sentence[order] for sentence in text)
+    spool = Spool(unbracketed(sentence)[order] for sentence in text)
     vocabulary = choose_vocabulary(spool.counts, words, max_words)
     settings, random = settings_for(kind, len(vocabulary), bool(teachers), **changes), np.random.default_rng(seed)
-    dev = None if dev_text is None else encode_dev((sentence[order] for sentence in dev_text), vocabulary)
+    dev = None if dev_text is None else encode_dev((unbracketed(one)[order] for one in dev_text), vocabulary)
     corpus, dev = split(spool.encoded(vocabulary), dev, random, reweigh=settings.form != "paper")
     if teachers:
         corpus = taught(corpus, vocabulary, teachers, settings, random)
