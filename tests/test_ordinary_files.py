@@ -26,7 +26,7 @@ from kaldi_qlm.models.perplexity import perplexity
 from kaldi_qlm.models.scoring import score
 from kaldi_qlm.models.store import save_model
 from kaldi_qlm.training.ngram import train_ngram
-from synthetic import SYMBOLS, random_model, write_text
+from synthetic import SYMBOLS, random_model, random_rnnlm, write_text
 
 SAVED = {
     "Windows": lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"),
@@ -292,6 +292,15 @@ def test_arpa_dialects(dialect, recipe, cli, tmp_path, monkeypatch):
 )
 def test_what_is_no_arpa_file_is_named(edit, cause, recipe, cli, tmp_path):
     assert re.search(cause, cli("score", edited(recipe.arpa, tmp_path / "lm", edit), recipe.text, fails=True).err)
+
+
+@pytest.mark.parametrize("name", ["tabs", "spaces", "no last newline", "CRLF"])
+def test_an_rnnlm_in_text(name, recipe, cli, random, tmp_path):
+    (clean := tmp_path / "clean").write_bytes(random_rnnlm(random, direct=20))
+    edit = SAVED.get(name, lambda text: text.replace(b"\n", b"\r\n"))
+    assert (
+        cli("score", edited(clean, tmp_path / "saved", edit), recipe.text).out == cli("score", clean, recipe.text).out
+    )
 
 
 def test_ranges_in_a_script_file_are_kaldis(random, tmp_path):

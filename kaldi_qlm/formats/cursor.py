@@ -87,3 +87,7 @@ class Cursor:
 
 def cut_off() -> InputError:
     return InputError("the data is cut off; the job that wrote it may have failed, so run that again")
+
+
+def lone_returns() -> InputError:
+    return InputError(r"its lines end in a carriage return alone; convert them with tr '\r' '\n'")

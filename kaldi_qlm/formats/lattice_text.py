@@ -10,7 +10,7 @@ import numpy as np
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats import decimals
-from kaldi_qlm.formats.cursor import Cursor, cut_off
+from kaldi_qlm.formats.cursor import Cursor, cut_off, lone_returns
 from kaldi_qlm.formats.decimals import (
     COMMA,
     NEWLINE,
@@ -35,7 +35,7 @@ _MOST_UNUSED_STATES = 10_000_000
 def decode_text(cursor: Cursor) -> Lattice:
     if not _REST_OF_KEY_LINE.match(head := cursor.peek(2) + cursor.data[cursor.position + 2 : cursor.position + 80]):
         if head.lstrip(b" \t").startswith(b"\r"):
-            raise InputError(r"its lines end in a carriage return alone; convert them with tr '\r' '\n'")
+            raise lone_returns()
         raise InputError("this is not a lattice: neither OpenFst's header nor a new line follows the key")
     block = cursor.take_through(_EMPTY_LINE)
     text = block or cursor.take_rest() + b"\n"

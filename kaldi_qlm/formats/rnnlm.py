@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.cursor import lone_returns
 
 _VERSION = 10
 _MOST_DIRECT_ORDER = 20
@@ -43,8 +44,10 @@ def read_rnnlm(path: Path) -> RnnlmFile:
 
 
 def _decode(data: bytes) -> RnnlmFile:
-    head, body = re.split(rb"\nVocabulary:\r?\n", data, maxsplit=1)
-    header = dict(re.findall(rb"([^\n:]+): *(\S+)", head))
+    if not (title := re.search(rb"\nVocabulary:[ \t\r]*\n", data)):
+        raise KeyError(b"Vocabulary:") if b"\n" in data else lone_returns()
+    head, body = data[: title.start()], data[title.end() :]
+    header = {b" ".join(name.split()): value for name, value in re.findall(rb"([^\n:]+):[ \t]*(\S+)", head)}
     names = (b"hidden layer size", b"compression layer size", b"vocabulary size", b"class size", b"direct connections")
     hidden, compressed, size, num_classes, direct = (int(header[name]) for name in names)
     direct_order = int(header[b"direct order"]) if direct else 0

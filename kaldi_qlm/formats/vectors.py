@@ -6,7 +6,7 @@ import struct
 import numpy as np
 
 from kaldi_qlm.errors import InputError
-from kaldi_qlm.formats.cursor import Cursor
+from kaldi_qlm.formats.cursor import Cursor, lone_returns
 
 _BINARY = b"\0B"
 _LINE_END = re.compile(rb"\n")
@@ -57,6 +57,8 @@ def encode_floats(values: np.ndarray, text: bool) -> bytes:
 
 def _numbers_of_line(cursor: Cursor, kind: type) -> list:
     line = cursor.take_through(_LINE_END) or cursor.take_rest()
+    if b"\r" in line.rstrip():
+        raise lone_returns()
     try:
         return [kind(field) for field in line.split()]
     except ValueError:
