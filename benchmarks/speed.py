@@ -81,6 +81,7 @@ for name in small:
 
 header("seconds, in Python", *columns)
 cold = "rm -rf empty_cache; NUMBA_CACHE_DIR=empty_cache"
+python_calls(sizes[0])
 calls = [python_calls(given, environment) for given in sizes for environment in (cold, "")]
 for name in calls[0]:
     row(name, *(column[name] for column in calls))
@@ -119,5 +120,5 @@ for name, pair in {
         f"{script}_compute_scores.sh {RNN} temp {text('train')} scores" for script in ("local/qlm", "utils/rnnlm")
     ),
 }.items():
-    ours, theirs = (run.seconds for run in in_turn(*pair, repeats=7))
+    ours, theirs = (run.seconds for run in in_turn(*pair, repeats=11))
     row(name, ours, theirs, f"{theirs / ours:.1f}")

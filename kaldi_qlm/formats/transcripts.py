@@ -35,9 +35,10 @@ def stream_transcripts(
     lines = read_fields(parse_specifier(location).archive or location)
     if not (first_lines := list(islice(lines, _LINES_TO_JUDGE_BY))):
         raise InputError(f"{location}: there is no text in it")
-    distinct = [*dict.fromkeys((*(fields if keys else unbracketed(fields)),) for _, fields in first_lines)]
+    rows = (tuple(fields if keys else unbracketed(fields)) for _, fields in first_lines)
+    distinct = [*dict.fromkeys(filter(None, rows))]
     _refuse_csv(location, distinct, known)
-    (_refuse_plain_lines if keys else _refuse_keys)(location, [*filter(None, distinct)], known)
+    (_refuse_plain_lines if keys else _refuse_keys)(location, distinct, known)
     seen: dict[str, int] = {}
     for number, fields in chain(first_lines, lines):
         limits.SENTENCE.check(len(fields), f"{location}: line {number}")
@@ -46,9 +47,9 @@ def stream_transcripts(
             raise InputError(f"{location}: line {number}: <s> or </s> stands inside; give each sentence its own line")
         if key not in seen:
             if keys:
-                seen[key] = hash((*symbols,))
+                seen[key] = hash(tuple(symbols))
             yield key, symbols
-        elif seen[key] != hash((*symbols,)):
+        elif seen[key] != hash(tuple(symbols)):
             raise InputError(
                 f"{location}: line {number}: the key '{key}' comes a second time, with other symbols; "
                 "remove one, or pass --no-keys if the lines have no keys"
@@ -58,7 +59,8 @@ def stream_transcripts(
 def write_transcripts(location: Location, transcripts: Mapping[str, Sequence[str]]) -> None:
     with open_output(parse_specifier(location).archive or location) as stream:
         for key, symbols in transcripts.items():
-            if split_fields(line := " ".join(fields := [key, *symbols])) != fields or isinstance(symbols, str):
+            line = " ".join([key, *symbols])
+            if isinstance(symbols, str) or split_fields(line) != [key, *symbols]:
                 raise InputError(f"{location}: '{line[:80]}': a key and a list of symbols, without spaces, are needed")
             stream.write(f"{line}\n".encode())
 
@@ -82,7 +84,7 @@ def _first_fields_that_are_symbols(lines: _Lines, known: Container[str]) -> list
 
 def _refuse_csv(location: Location, lines: _Lines, known: Container[str]) -> None:
     """There, a key and the first symbol would pass for one key."""
-    split = [(match[1], *fields[1:]) for fields in lines if fields and (match := _KEY_AND_SYMBOL.fullmatch(fields[0]))]
+    split = [(match[1], *fields[1:]) for fields in lines if (match := _KEY_AND_SYMBOL.fullmatch(fields[0]))]
     if len(_first_fields_that_are_symbols(split, known)) > len(lines) / 2:
         raise InputError(f"{location}: a comma or a semicolon stands behind the keys; put a space or a tab there")
 
