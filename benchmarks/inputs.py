@@ -1,4 +1,4 @@
-"""A small and a large input for every command. No speed work was done on these."""
+"""A small and a large input for every command. No setting of the searches was chosen on these."""
 
 import wave
 from dataclasses import dataclass
