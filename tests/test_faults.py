@@ -24,6 +24,8 @@ CHANGES = {"open", "os.rename", "os.remove", "os.link", "os.mkdir", "os.rmdir", 
 
 def in_a_child(prepare, work):
     def main():
+        # A shell starts its background jobs with Ctrl-C ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         prepare()
         os._exit(work() or 0)
 
