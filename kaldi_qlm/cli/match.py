@@ -142,11 +142,12 @@ def train_nbest(
 
 def _check_output(model: Path, inputs: list[str | Path | None]) -> None:
     from kaldi_qlm.formats.atomic import check_directory
+    from kaldi_qlm.formats.decode_layout import LATTICES
     from kaldi_qlm.formats.overwriting import refuse_overwriting
 
     check_directory(model)
     # Where MODEL is forgotten, the last of several decodes stands in its place.
-    if any(model.glob("lat.*.gz")):
+    if any(model.glob(LATTICES)):
         raise InputError(f"{model}: this is a decode directory; name the directory for the model last")
     refuse_overwriting(inputs, [model])
 

@@ -115,9 +115,8 @@ class Decode:
             )
         utterances: Iterable[Utterance] = chain(head, records)
         if holds_nbest:
-            utterances = (
-                (key, union(lattices)) for key, lattices in by_utterance(only_linear(utterances, location), location)
-            )
+            lists = by_utterance(only_linear(utterances, location), location)
+            utterances = ((key, union(lattices)) for key, lattices in lists)
         self.holds_nbest, self._jobs[1] = holds_nbest, (location, lambda _: utterances)
 
     def _open_nbest_tables(self, directory: Path) -> None:

@@ -59,7 +59,8 @@ def _files(names: Iterable[Location]) -> set[Path]:
     files: list[Location] = []
     for name in names:
         if is_file(name):
-            files += [name, *(file for pattern in _FILES_IN_USE for file in Path(name).glob(pattern))]
+            patterns = _FILES_IN_USE if Path(name).is_dir() else ()
+            files += [name, *(file for pattern in patterns for file in Path(name).glob(pattern))]
         else:
             quoted = re.findall(r"""['"](?:ark[\w,]*:)?([^'"]+)""", str(name))
             words = quoted + re.split(r"[\s|<>'\":,]+", str(name))

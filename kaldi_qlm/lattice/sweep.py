@@ -20,17 +20,17 @@ class Sweep:
 
     def __init__(self, lattices: Sequence[Lattice]) -> None:
         whole, self._starts = side_by_side(lattices)
-        self._arcs = whole.first_arcs(), whole.target, whole.label
+        self._first_arcs, self._target, self._label = whole.first_arcs(), whole.target, whole.label
         self._terms = np.column_stack([whole.graph, whole.acoustic, whole.label > EPSILON, whole.lm])
 
     def best_words(self, settings: Sequence[Sequence[float]]) -> Iterator[list[Labels]]:
         """For each setting, each lattice's. A setting is an LM weight, a penalty, and factors for the LM columns."""
         factors = np.array([(1, 1 / lmwt, *others) for lmwt, *others in settings])
-        width = max(_AT_ONCE // len(self._arcs[0]), 1)
+        width = max(_AT_ONCE // len(self._first_arcs), 1)
         for some in np.split(factors, range(width, len(factors), width)):
-            best_arcs = _best_arcs(*self._arcs[:2], self._terms, some.T.copy())
+            best_arcs = _best_arcs(self._first_arcs, self._target, self._terms, some.T.copy())
             for column in range(len(some)):
-                words, offsets = _words_along(best_arcs, column, *self._arcs[1:], self._starts)
+                words, offsets = _words_along(best_arcs, column, self._target, self._label, self._starts)
                 content = words.tobytes()
                 yield [content[begin:end] for begin, end in pairwise((words.itemsize * offsets).tolist())]
 
