@@ -9,6 +9,7 @@ from judge import gunzipped, kaldi, rows, shared
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from kaldi_qlm.formats.transcripts import read_transcripts
 from kaldi_qlm.lattice import Lattice, best_path, ordered
+from kaldi_qlm.rescoring.weighting import Weighting
 from synthetic import WORDS, random_lattice, spell, write_decode, write_text
 
 KINDS = "errors", "tokens", "insertions", "deletions", "substitutions"
@@ -135,6 +136,19 @@ def test_tune_finds_the_weights_that_made_the_references(recipe, cli, tmp_path):
     )
     result = json.loads(cli("evaluate", recipe.lang, text, tmp_path / "out", "--tuned", tuned, "--json").out)
     assert (result["error_rate"], result["picked_on_this_set"]) == (found["error_rate"], False)
+
+
+@pytest.mark.parametrize(
+    ("models", "weights"),
+    [
+        (["/far/exp/b/lm", "../exp/a/lm/", "c"], (2, 1, 3)),
+        (["moved/c", "renamed", "exp/a/lm"], (3, 2, 1)),
+        (["x", "y", "z"], (1, 2, 3)),
+    ],
+)
+def test_tuned_weights_follow_their_models_however_the_paths_are_written(models, weights, tmp_path):
+    Weighting((1, 2, 3)).write(tmp_path / "tuned", ["exp/a/lm", "exp/b/lm", "c"])
+    assert Weighting.read(tmp_path / "tuned", models).weights == weights
 
 
 def test_compare_agrees_with_kaldis_oracle_and_bootstrap(recipe, cli, tmp_path):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import product, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -40,12 +41,12 @@ class Weighting:
 
     @classmethod
     def read(cls, path: str | Path, models: Sequence[str | Path] = ()) -> "Weighting":
-        """What `tune` wrote. Models that are named as they were there get their weights in any order."""
+        """What `tune` wrote. The models get their own weights in any order, as far as their paths tell them apart."""
         try:
             tuned = json.loads(Path(path).read_bytes())
             weights, names = [*map(float, tuned["weights"])], [Path(name) for name in tuned.get("models", ())]
-            if len(set(names)) == len(weights) and sorted(names) == sorted(map(Path, models)):
-                weights = [weights[names.index(Path(model))] for model in models]
+            if len(names) == len(models) == len(weights):
+                weights = [weights[place] for place in _places([*map(Path, models)], names)]
             lists_at = (float(drawn[0]), float(drawn[1])) if (drawn := tuned.get("lists_at")) else None
             return cls(tuple(weights), float(tuned["lmwt"]), float(tuned["penalty"]), lists_at)
         except (ValueError, LookupError, TypeError):
@@ -73,3 +74,17 @@ class Weighting:
         """The new graph costs. The one LM column that is left is the mixture that they now hold."""
         change = self.change(lattice.lm)
         return replace(lattice, graph=lattice.graph + change, lm=lattice.lm[:, :1] + change[:, None])
+
+
+def _places(paths: list[Path], among: list[Path]) -> list[int]:
+    """Pairs those that end most alike, as a path may be given from another directory. The rest keep their order."""
+
+    def shared_parts(pair: tuple[int, int]) -> int:
+        one, other = (reversed(path.resolve().parts) for path in (paths[pair[0]], among[pair[1]]))
+        return sum(takewhile(bool, map(str.__eq__, one, other)))
+
+    places: dict[int, int] = {}
+    for index, place in sorted(product(range(len(paths)), repeat=2), key=shared_parts, reverse=True):
+        if place not in places.values():
+            places.setdefault(index, place)
+    return [places[index] for index in range(len(paths))]
