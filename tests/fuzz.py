@@ -24,6 +24,7 @@ import numpy as np
 
 from judge import kaldi
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.features import feature_writer, read_features
 from kaldi_qlm.formats.lattices import read_lattices, write_lattices
 from kaldi_qlm.formats.symbols import read_words
 from kaldi_qlm.lattice import nbest, ordered, prune
@@ -119,6 +120,13 @@ def make_targets(root, random):
         save_model(root / kind, random_model(kind, random, size=2))
         for name in ("model.json", "weights.safetensors"):
             targets[f"{kind}/{name}"] = lambda path: use(load_model(path.parent))
+    with feature_writer(root / "features") as write:
+        write("utt", random.normal(size=(9, 2)))
+    forms = "--binary", "--compress --compression-method=2", "--compress --compression-method=3"
+    for form in forms:
+        kaldi(f"copy-feats {form} ark:{root}/features ark:- >> {root}/matrices")
+    kaldi(f"copy-feats ark:{root}/features ark,t:- >> {root}/matrices")
+    targets["matrices"] = lambda path: [*read_features(path)]
     return targets
 
 

@@ -27,7 +27,7 @@ from kaldi_qlm.augmentation.mixing import Mixing
 from kaldi_qlm.augmentation.partners import Partners
 from kaldi_qlm.augmentation.sequences import superpose_pair
 from kaldi_qlm.errors import InputError
-from kaldi_qlm.formats.features import read_features
+from kaldi_qlm.formats.features import feature_writer, read_features
 
 ROOT = Path(__file__).parents[1]
 SHARES = np.array([1, 0.2, 0.5, 0.8])
@@ -251,6 +251,17 @@ def test_every_form_that_kaldi_writes_is_read_as_kaldi_reads_it(command, table):
         close(features, expected[key])
 
 
+@pytest.mark.parametrize(("program", "shape"), [("copy-feats", (1, 3)), ("copy-feats", (4, 1)), ("copy-vector", (5,))])
+def test_what_we_write_is_what_kaldi_writes(program, shape, random, tmp_path):
+    values = (random.normal(size=shape) * 10.0 ** random.integers(-20, 20, shape)).astype(np.float32)
+    for specifier in (f"ark:{tmp_path}/binary", f"ark,t:{tmp_path}/text"):
+        with feature_writer(specifier) as write:
+            write("utt", values)
+        assert np.array_equal(dict(read_features(specifier))["utt"], values)
+    kaldi(f"{program} ark:{tmp_path}/text ark:{tmp_path}/theirs")
+    assert (tmp_path / "theirs").read_bytes() == (tmp_path / "binary").read_bytes()
+
+
 def test_vectors_from_a_pipe_become_density_matrices(table, cli):
     cli("augment", "ark:printf 'a [ 3 4 ]\\nb [ 0 0.5 ]\\n' |", "out.ark", "--method", "density", "--shares", 0.5)
     expected = printed("density", np.array([3, 4]), np.array([0, 0.5]), 0.5, np.matmul)
@@ -307,6 +318,7 @@ def test_memory_does_not_grow_with_the_pairs_or_the_features(tmp_path):
         (b"odd [\n 1 2", "cut off"),
         (b"odd \0BFM \4\xff\xff\xff\x7f\4\3\0\0\0", "the limit is"),
         (b"odd \0BFM \5\1\0\0\0\4\3\0\0\0", "damaged"),
+        (b"odd \0BCM2 \0\0\0\0\0\0\0\0\xff\xff\xff\xff\xff\xff\xff\xff", "damaged"),
         (b"utt00 [\n 1 2 3 ]\n", "a second time"),
         (b"utt11-mix3 [\n 1 2 3 ]\n", "is taken"),
     ],
@@ -357,11 +369,6 @@ def test_a_mistaken_command_changes_nothing(arguments, cause, table, cli):
     before = files()
     assert cause in cli("augment", *arguments, fails=True).err
     assert files() == before
-
-
-def test_without_kaldiio_the_message_says_how_to_install_it(table, cli, monkeypatch):
-    monkeypatch.setitem(sys.modules, "kaldiio", None)
-    assert "pip install kaldiio" in cli("augment", "feats.ark", "out.ark", fails=True).err
 
 
 def test_the_command_does_not_load_torch(table):

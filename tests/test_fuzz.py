@@ -21,7 +21,7 @@ def test_damaged_files_give_sound_results_or_an_input_error(tmp_path):
     checking = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path), "OPENBLAS_NUM_THREADS": "1"}
     command = sys.executable, Path(__file__).with_name("fuzz.py"), "300", "0", "400"
     outcomes = json.loads(subprocess.check_output(command, env=os.environ | checking))
-    assert len(outcomes) == 2 * 17 and min(count for name, count in outcomes.items() if "refused" in name) > 100
+    assert len(outcomes) == 2 * 18 and min(count for name, count in outcomes.items() if "refused" in name) > 100
 
 
 def as_text(content):

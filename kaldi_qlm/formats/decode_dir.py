@@ -8,9 +8,8 @@ import numpy as np
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.decode_layout import RECORD, DecodeLayout
+from kaldi_qlm.formats.features import feature_writer, read_features
 from kaldi_qlm.formats.lattices import Utterance, lattice_writer, read_lattices
-from kaldi_qlm.formats.tables import read_table, table_writer
-from kaldi_qlm.formats.vectors import decode_floats, encode_floats
 from kaldi_qlm.lattice import END, Lattice
 
 
@@ -26,7 +25,7 @@ class DecodeDirectory(DecodeLayout):
         if not (with_lm and (self.path / RECORD).exists()):
             yield from lattices
             return
-        for utterance, costs in zip_longest(lattices, read_table(self.costs_file(job), decode_floats)):
+        for utterance, costs in zip_longest(lattices, read_features(self.costs_file(job))):
             if not (utterance and costs and utterance[0] == costs[0] and _fits(utterance[1], costs[1])):
                 raise InputError(
                     f"{self.lattice_file(job)}: utterance {(utterance or costs)[0]}: the lattice has changed since "
@@ -37,7 +36,7 @@ class DecodeDirectory(DecodeLayout):
     def write_job(self, job: int, lattices: Iterable[Utterance]) -> None:
         with (
             lattice_writer(self.lattice_file(job)) as write_lattice,
-            table_writer(self.costs_file(job), encode_floats) as write_costs,
+            feature_writer(self.costs_file(job)) as write_costs,
         ):
             for key, lattice in lattices:
                 write_lattice(key, lattice)
@@ -61,7 +60,7 @@ def _with_lm(lattice: Lattice, vector: np.ndarray) -> Lattice:
 
 
 def _fits(lattice: Lattice, vector: np.ndarray) -> bool:
-    return not len(vector) or (len(vector) == lattice.num_arcs + 1 and vector[0] == _checksum(lattice))
+    return not len(vector) or (vector.shape == (lattice.num_arcs + 1,) and vector[0] == _checksum(lattice))
 
 
 def _checksum(lattice: Lattice) -> np.float32:

@@ -1,4 +1,4 @@
-"""Tables of integer vectors, float vectors and single floats, in binary or text."""
+"""Tables of integer vectors and single floats, in binary or text."""
 
 import re
 import struct
@@ -40,19 +40,6 @@ def decode_float(cursor: Cursor) -> float:
 
 def encode_float(value: float, text: bool) -> bytes:
     return f"{value:.9g} \n".encode() if text else _BINARY + struct.pack("<bf", 4, value)
-
-
-def decode_floats(cursor: Cursor) -> np.ndarray:
-    """Binary only."""
-    tag, count = cursor.unpack("<6si")
-    if tag != _BINARY + b"FV \4" or count < 0:
-        raise InputError("this is not a binary vector of floats")
-    return np.frombuffer(cursor.take(4 * count), "<f4")
-
-
-def encode_floats(values: np.ndarray, text: bool) -> bytes:
-    """Binary only."""
-    return _BINARY + b"FV \4" + struct.pack("<i", len(values)) + values.astype("<f4").tobytes()
 
 
 def _numbers_of_line(cursor: Cursor, kind: type) -> list:
