@@ -80,15 +80,17 @@ is_rescored() {
 # <preferred-lm> is G.fst or G.carpa, for a lang directory that has both.
 # The lattices in <out> change only once every job has ended well.
 rescore_jobs() {
-  local old_lm=$2/$1 lang=$2 model=$3 in=$4 out=$5 workers=$num_threads num_jobs option arguments
+  local old_lm=$2/$1 lang=$2 model=$3 in=$4 out=$5 workers=$num_threads num_jobs file option arguments
   shift 5
   need_files "$lang/words.txt" "$model" "$in/num_jobs"
   num_jobs=$(jobs_of "$in")
   [[ $num_jobs =~ ^[1-9][0-9]*$ ]] || die "$in/num_jobs does not hold a number"
   [ ! "$in" -ef "$out" ] || die "the output $out is the input; choose another"
-  [ ! -e "$out/lat.1.gz" ] || is_rescored "$out" || die "$out holds a first pass; choose another output"
+  for file in "$out"/{lat.*.gz,wer_[0-9]*,score_[0-9]*}; do
+    [ ! -e "$file" ] || is_rescored "$out" || die "$out holds a first pass; choose another output"
+  done
   # A directory that kaldi-qlm wrote says itself which LM it holds.
-  [ -e "$in/rescoring.json" ] || [ ! -e "$old_lm" ] || set -- "$@" --old-lm "$old_lm"
+  [ -e "$in/rescoring.json" ] || [ ! -e "$old_lm" ] || set -- --old-lm "$old_lm" "$@"
   arguments=("$(quoted "$lang")" "$(quoted "$model")" "$(quoted "$in")" "$(quoted "$out")/qlm_jobs/JOB")
   for option in "$@"; do
     arguments+=("$(quoted "$option")")

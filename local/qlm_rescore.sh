@@ -4,8 +4,8 @@
 
 # Begin configuration section.
 cmd=run.pl
-weight=0.5
-acwt=0.1
+weight=
+acwt=
 skip_scoring=false
 lattice_prune_beam=
 rescore_opts=
@@ -31,15 +31,20 @@ Usage: $0 [options] <old-lang-dir> <model-dir> <data-dir> <input-decode-dir> <ou
   --weight <w>                 # the model's share of the LM cost; default: 0.5
   --acwt <scale>               # the acoustic scale to search at; default: 0.1
   --lattice-prune-beam <beam>  # prune the output
-  --rescore-opts <options>     # for kaldi-qlm rescore, as in "--beam 6"
+  --rescore-opts <options>     # for kaldi-qlm rescore, as in "--beam 6" or "--tuned tuned.json"
   --cmd <run.pl|queue.pl [options]>, --num-threads <n>, --skip-scoring <true|false>
 END
   exit 1
 fi
 . "$(dirname "$0")/qlm_common.sh"
 
-lmwt=$(awk -v acwt="$acwt" 'BEGIN { if (acwt + 0 <= 0) exit 1; print 1 / acwt }') || die "--acwt must be above 0"
+# The defaults would override tuned weights.
+[[ $rescore_opts == *--tuned* ]] || weight=${weight:-0.5} acwt=${acwt:-0.1}
+lmwt=
+if [ -n "$acwt" ]; then
+  lmwt=$(awk -v acwt="$acwt" 'BEGIN { if (acwt + 0 <= 0) exit 1; print 1 / acwt }') || die "--acwt must be above 0"
+fi
 read -r -a options <<< "$rescore_opts"
-rescore_jobs "$preferred_lm" "$1" "$2" "$4" "$5" --weight "$weight" --lmwt "$lmwt" \
+rescore_jobs "$preferred_lm" "$1" "$2" "$4" "$5" ${weight:+--weight "$weight"} ${lmwt:+--lmwt "$lmwt"} \
   ${lattice_prune_beam:+--lattice-beam "$lattice_prune_beam"} "${options[@]}"
 $skip_scoring || score_with local/score.sh "$3" "$1" "$5"

@@ -5,7 +5,7 @@
 # Begin configuration section.
 cmd=run.pl
 N=10
-inv_acwt=12
+inv_acwt=
 use_phi=false
 test=false
 stage=1
@@ -40,12 +40,15 @@ fi
 . "$(dirname "$0")/qlm_common.sh"
 
 weight=$1
+# The default would override a tuned LM weight.
+[[ $rescore_opts == *--tuned* ]] || inv_acwt=${inv_acwt:-12}
 read -r -a options <<< "$rescore_opts"
 ! $use_phi || options+=(--phi)
 if $test; then
   weight=0 skip_scoring=true
 fi
 if [ "$stage" -le 8 ]; then
-  rescore_jobs G.carpa "$2" "$3" "$5" "$6" --weight "$weight" --nbest "$N" --lmwt "$inv_acwt" "${options[@]}"
+  rescore_jobs G.carpa "$2" "$3" "$5" "$6" --weight "$weight" --nbest "$N" ${inv_acwt:+--lmwt "$inv_acwt"} \
+    "${options[@]}"
 fi
 $skip_scoring || score_with local/score.sh "$4" "$2" "$6"

@@ -12,6 +12,7 @@ import pytest
 from judge import rows, shared
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from kaldi_qlm.lattice import best_path, nbest
+from kaldi_qlm.rescoring.weighting import Weighting
 
 STAND_INS = {
     "utils/parse_options.sh": """
@@ -102,13 +103,23 @@ def test_install_never_overwrites_unasked(s5, cli):
         ),
         ("qlm_rescore_nbest.sh", "0.25", (10, 0.25, 12)),
         ("qlm_rescore_nbest.sh", "--N 3 --inv_acwt 7 --keep-ali false --rnnlm-ver x --stage 4 0.25", (3, 0.25, 7)),
+        ("qlm_rescore_pruned.sh", "--rescore-opts '--tuned tuned'", (None, 1.2, 6)),
+        ("qlm_rescore.sh", "--acwt 0.25 --rescore-opts '--tuned tuned'", (None, 1.2, 4)),
+        ("qlm_rescore_nbest.sh", "--rescore-opts '--tuned tuned' 0.25", (10, 0.25, 6)),
     ],
 )
 def test_the_scripts_take_kaldis_options_and_defaults(script, options, expected, s5):
+    Weighting((1.2,), 6).write(s5 / "tuned", ["exp/model"])
     bash(s5, f"local/{script} {options} {ARGUMENTS}")
     search = search_of(s5 / "exp/one/out")
     assert (search["nbest"], *search["weights"], search["lmwt"]) == expected
     assert len([*DecodeDirectory(s5 / "exp/one/out")]) == 40 and (s5 / "exp/one/out/wer_5").exists()
+
+
+def test_the_old_lm_that_the_user_names_is_the_one_taken_out(recipe, s5):
+    shutil.copy(recipe.arpa, s5)
+    bash(s5, f"local/qlm_rescore_pruned.sh --rescore-opts '--old-lm lm.arpa' {ARGUMENTS}")
+    assert DecodeDirectory(s5 / "exp/one/out").record()["holds"][0]["lm"] == "lm.arpa"
 
 
 def test_a_script_gives_what_the_command_gives_and_can_be_chained(s5, cli):
@@ -168,8 +179,9 @@ def test_the_output_of_kaldis_rescoring_is_replaced_with_its_scores(s5):
     assert search_of(output)["weights"] == [0.5] and [file.name for file in output.glob("wer_*")] == ["wer_5"]
 
 
-def test_a_first_pass_is_never_overwritten(s5):
-    shutil.copytree(s5 / "exp/one/decode_test", s5 / "exp/one/out")
+@pytest.mark.parametrize("damage", ["true", "rm lat.1.gz", "rm lat.*; touch wer_9"])
+def test_a_first_pass_is_never_overwritten(damage, s5):
+    bash(shutil.copytree(s5 / "exp/one/decode_test", s5 / "exp/one/out"), damage)
     assert "holds a first pass" in bash(s5, f"local/qlm_rescore.sh {ARGUMENTS}", fails=True)
     assert "is the input" in bash(s5, f"local/qlm_rescore.sh {ARGUMENTS}/../decode_test", fails=True)
 
