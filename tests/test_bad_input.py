@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from judge import kaldi
+from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from kaldi_qlm.formats.lattice_text import encode_text
 from kaldi_qlm.lattice import Lattice
@@ -99,6 +100,10 @@ def test_single_jobs_into_one_output_keep_each_other(recipe, cli, tmp_path):
         cli("rescore", recipe.lang, recipe.qlm, recipe.decode, tmp_path / "out", "--job", job)
     assert [key for key, _ in DecodeDirectory(tmp_path / "out")] == [key for key, _ in recipe.utterances]
 
+    (shutil.copytree(recipe.decode, tmp_path / "in") / "lat.2.gz").unlink()
+    cli("rescore", recipe.lang, recipe.qlm, tmp_path / "in", tmp_path / "out", "--job", 2, "--keep-going")
+    assert sorted(path.name for path in (tmp_path / "out").glob("*.gz")) == ["lat.1.gz", "lm_costs.1.gz"]
+
 
 def test_lattices_are_never_overwritten(recipe, cli, tmp_path):
     first_pass, ours = shutil.copytree(recipe.decode, tmp_path / "in"), tmp_path / "ours"
@@ -109,10 +114,49 @@ def test_lattices_are_never_overwritten(recipe, cli, tmp_path):
         (ours, tmp_path / "link", "overwrite the input"),
         (first_pass, f"ark:{first_pass}/lat.2.gz", "overwrite the input"),
         (f"ark:gunzip -c {ours}/lat.*.gz |", ours, "overwrite the input"),
+        (first_pass, f"ark:| gzip >{first_pass}/lat.2.gz", "overwrite the input"),
+        (first_pass, f"ark:| tee -a other '{first_pass}/lat.2.gz'", "overwrite the input"),
+        (first_pass, f"ark:| lattice-copy ark:- 'ark:| gzip > {first_pass}/lat.2.gz'", "overwrite the input"),
+        (first_pass, f'ark:| lattice-copy ark:- "ark,scp:other,{first_pass}/lat.2.gz"', "overwrite the input"),
         (ours, first_pass, "did not write"),
     ]:
         assert message in cli("rescore", recipe.lang, recipe.qlm, source, output, "--trust-old-lm", fails=True).err
     assert snapshot(tmp_path) == before
+
+
+def test_an_output_command_may_read_an_input(recipe, cli, tmp_path):
+    copy, words = shutil.which("lattice-copy"), recipe.lang / "words.txt"
+    source = f"ark:{copy} ark:{recipe.root}/first_pass.ark ark:- |"
+    output = f"ark:| {copy} ark:- ark:- | lattice-best-path --word-symbol-table={words} ark:- ark,t:{tmp_path}/best"
+    cli("rescore", recipe.lang, recipe.qlm, source, output)
+    assert len((tmp_path / "best").read_text().splitlines()) == len(recipe.utterances)
+
+
+def test_lattices_that_were_passed_through_need_the_first_old_lm_again(recipe, cli, random, tmp_path):
+    save_model(tmp_path / "small", random_model("qlm", random, SYMBOLS[:-1]))
+    decode = write_decode(tmp_path / "in", [("plain", one_word(1)), ("odd", one_word(5))])
+    old_lm = "--old-lm", recipe.arpa, "--phi"
+    cli("rescore", recipe.lang, tmp_path / "small", decode, tmp_path / "once", *old_lm, "--keep-going")
+    again = "rescore", recipe.lang, recipe.qlm, tmp_path / "once", tmp_path / "twice"
+    for wrong in ((), old_lm[:2]):
+        assert f"still hold {recipe.arpa}; name it with --old-lm, and pass --phi" in cli(*again, *wrong, fails=True).err
+    cli(*again, *old_lm)
+    cli("rescore", recipe.lang, recipe.qlm, decode, tmp_path / "direct", *old_lm)
+    twice, direct = (dict(DecodeDirectory(tmp_path / name))["odd"].graph for name in ("twice", "direct"))
+    assert twice == pytest.approx(direct)
+
+
+@pytest.mark.parametrize(
+    ("arcs", "finals", "cause"),
+    [
+        ([(0, -2_000_000_000, 1, 0, 0, ())], [(0, 0, 0, ())], "numbered from 0"),
+        ([(0, 1, -1, 0, 0, ())], [(1, 0, 0, ())], "numbered from 0"),
+        ([(0, 1, 1, 0, 0, ())], [(1, 1, 0, ()), (1, 5, 0, ())], "one final weight"),
+    ],
+)
+def test_a_lattice_made_by_hand_is_checked(arcs, finals, cause):
+    with pytest.raises(InputError, match=cause):
+        Lattice.from_arcs(arcs, finals)
 
 
 def test_a_missing_job_is_refused_or_stays_missing(recipe, cli, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from judge import gunzipped, kaldi, rows, shared
 from kaldi_qlm.formats.decode_dir import DecodeDirectory
 from kaldi_qlm.formats.transcripts import read_transcripts
-from kaldi_qlm.lattice import Lattice, best_path, ordered
+from kaldi_qlm.lattice import Hypothesis, Lattice, best_path, ordered
 from kaldi_qlm.rescoring.weighting import Weighting
 from synthetic import WORDS, random_lattice, spell, write_decode, write_text
 
@@ -219,6 +219,14 @@ def test_show_lists_each_cost_and_draws(recipe, cli, tmp_path):
     bold = re.findall(r'label="(\S+)".*penwidth', (tmp_path / "l.dot").read_text("utf-8"))
     assert [word for word in bold if word != "ε"] == [*words, "end"]
     assert "no utterance nobody" in cli("show", recipe.lang, recipe.decode, "nobody", fails=True).err
+
+
+def test_show_passes_over_noises_as_rescoring_does(recipe, cli, tmp_path):
+    (tmp_path / "words.txt").write_text("<eps> 0\na 1\n!SIL 2\n")
+    decode = write_decode(tmp_path / "decode", [("utt", Hypothesis([2, 1, 2], 0, 0, []).as_lattice())], jobs=1)
+    *_, cost, _, _, _ = cli("show", tmp_path, decode, "--model", recipe.qlm).out.split()
+    expected = cli("score", recipe.qlm, write_text(tmp_path / "text", [["a"]])).out.split()[1]
+    assert float(cost) == pytest.approx(float(expected), abs=0.006)
 
 
 @pytest.mark.parametrize("lmwt", [4, 30])

@@ -1,5 +1,6 @@
 """The old LM's costs in each of its forms, against the Kaldi program that would have added them."""
 
+import gzip
 import shutil
 from dataclasses import replace
 from itertools import islice
@@ -55,6 +56,13 @@ def sentences(random):
 def test_a_back_off_trigram(file, phi, program, recipe, sentences, tmp_path):
     expected = kaldi_costs(program.format(root=recipe.root), sentences, tmp_path)
     assert our_costs(recipe.root / file, recipe.lang, sentences, phi) == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("file", ["lang/G.fst", "G.carpa", "lm.arpa"])
+def test_an_old_lm_may_be_gzipped(file, recipe, sentences, tmp_path):
+    packed = tmp_path / f"{Path(file).name}.gz"
+    packed.write_bytes(gzip.compress((recipe.root / file).read_bytes()))
+    assert our_costs(packed, recipe.lang, sentences) == our_costs(recipe.root / file, recipe.lang, sentences)
 
 
 def test_the_two_ways_to_back_off_really_differ(recipe, sentences):

@@ -1,6 +1,7 @@
 """Through the commands: files as people really have them give the clean files' result, or the cause is named."""
 
 import gzip
+import json
 import os
 import re
 import shutil
@@ -261,6 +262,9 @@ def test_nbest_tables_may_each_have_their_own_order(lists, tmp_path):
         (tmp_path / table).write_text(re.sub(r"b-c-2 .*\n", "", whole))
         with pytest.raises(InputError, match=f"{table}: it lacks b-c-2"):
             list(read_nbest_tables(*tables))
+        (tmp_path / table).write_text(whole.replace("b-c-2 ", "b-c-2 99999999999 "))
+        with pytest.raises(InputError, match="b-c-2: a number is too large"):
+            list(read_nbest_tables(*tables))
         (tmp_path / table).write_text(whole)
 
 
@@ -281,6 +285,18 @@ def test_arpa_dialects(dialect, recipe, cli, tmp_path, monkeypatch):
     assert cli("score", arpa, recipe.text).out == expected
 
 
+@pytest.mark.skipif(not shutil.which("lmplz"), reason="KenLM is not on PATH")
+@pytest.mark.parametrize("options", ["--verbose_header", "--prune 0 1 2 --interpolate_unigrams 0"])
+def test_kenlms_own_files_give_its_own_perplexity(options, cli, random, tmp_path):
+    for name in ("train", "test"):
+        lines = (" ".join(f"w{rank}" for rank in random.zipf(1.4, 9) % 3000) + "\n" for _ in range(2000))
+        (tmp_path / name).write_text("".join(lines))
+    script = f"lmplz -o 4 -S 50M --discount_fallback {options} < train > arpa; query -v summary arpa < test"
+    theirs = subprocess.check_output(script, shell=True, cwd=tmp_path, text=True).split()[3]
+    ours = json.loads(cli("ppl", tmp_path / "arpa", tmp_path / "test", "--no-keys", "--json").out)
+    assert ours["oovs"] and ours["perplexity"] == pytest.approx(float(theirs), rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
@@ -294,7 +310,7 @@ def test_what_is_no_arpa_file_is_named(edit, cause, recipe, cli, tmp_path):
     assert re.search(cause, cli("score", edited(recipe.arpa, tmp_path / "lm", edit), recipe.text, fails=True).err)
 
 
-@pytest.mark.parametrize("name", ["tabs", "spaces", "no last newline", "CRLF"])
+@pytest.mark.parametrize("name", ["tabs", "spaces", "no last newline", "CRLF", "gzip"])
 def test_an_rnnlm_in_text(name, recipe, cli, random, tmp_path):
     (clean := tmp_path / "clean").write_bytes(random_rnnlm(random, direct=20))
     edit = SAVED.get(name, lambda text: text.replace(b"\n", b"\r\n"))

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 import pytest
@@ -16,6 +16,7 @@ from kaldi_qlm.formats.symbols import read_words
 from kaldi_qlm.lattice import Hypothesis, Lattice, best_path, nbest, ordered
 from kaldi_qlm.models.contract import LanguageModel, SentenceScorer
 from kaldi_qlm.models.loading import load_model, load_old_lm
+from kaldi_qlm.models.mixture import Mixture
 from kaldi_qlm.models.scoring import score
 from kaldi_qlm.models.vocabulary import Vocabulary
 from kaldi_qlm.rescoring import rescorer as rescorer_module
@@ -191,14 +192,14 @@ def test_nbest_takes_the_n_best_at_the_given_weight(recipe, cli, tmp_path):
 
 
 @ROUTES
-def test_pruning_never_loses_the_winner_at_any_weight(route, recipe, cli, tmp_path):
-    expected = expected_paths(recipe, tmp_path, {"qlm": 0.75})
-    cli("rescore", recipe.lang, recipe.qlm, recipe.decode, tmp_path / "out", *EXACT[route], "--lattice-beam", 0)
+@pytest.mark.parametrize("penalty", [0, -4])
+def test_pruning_never_loses_the_winner_at_any_weight(route, penalty, recipe, cli, tmp_path):
+    expected, options = expected_paths(recipe, tmp_path, {"qlm": 0.75}), ("--lattice-beam", 0, "--penalty", penalty)
+    cli("rescore", recipe.lang, recipe.qlm, recipe.decode, tmp_path / "out", *EXACT[route], *options)
     pruned = dict(DecodeDirectory(tmp_path / "out"))
-    for key, paths in expected.items():
-        for lmwt in np.arange(1, 20.1, 0.5):
-            best = best_path(pruned[key], lmwt)
-            assert best.graph + best.acoustic / lmwt == pytest.approx(min(total(p, lmwt) for p in paths), abs=5e-3)
+    for (key, paths), lmwt, applied in product(expected.items(), np.arange(1, 20.1, 0.5), {0, penalty}):
+        best, least = best_path(pruned[key], lmwt, applied), min(total(p, lmwt) + applied * len(p[0]) for p in paths)
+        assert best.graph + best.acoustic / lmwt + applied * len(best.words) == pytest.approx(least, abs=5e-3)
     assert sum(len(all_paths(lattice)) for lattice in pruned.values()) < sum(map(len, expected.values())) / 5
 
 
@@ -212,24 +213,40 @@ def test_ready_nbest_lists_are_rescored(form, recipe, cli, tmp_path):
     assert_decode_has(tmp_path / "out", expected_paths(recipe, tmp_path, {"qlm": 0.75}), tmp_path)
 
 
-def test_states_may_be_objects(recipe):
-    class WholeHistory(LanguageModel):
-        vocabulary = Vocabulary(SYMBOLS)
+class WholeHistory(LanguageModel):
+    """A symbol costs the more, the more often it has come."""
 
-        def start(self):
-            return np.array([""], object)
+    vocabulary = Vocabulary(SYMBOLS)
 
-        def costs(self, states, rows, symbols):
-            return [0.3 * states[row].count(str(symbol)) for row, symbol in zip(rows, symbols, strict=True)]
+    def __init__(self, dtype):
+        self.dtype = dtype
 
-        def advance(self, states, rows, symbols):
-            return states[rows] + symbols.astype(str).astype(object)
+    def start(self):
+        return np.array([""], self.dtype)
 
-    whole, listed = (
-        [best_path(one) for _, one in Rescorer(recipe.lang, [WholeHistory()], options=options)(recipe.utterances)]
-        for options in (Options(beam=100), Options(nbest=10**4))
-    )
-    assert [path.graph for path in whole] == pytest.approx([path.graph for path in listed], abs=1e-3)
+    def costs(self, states, rows, symbols):
+        return [0.3 * states[row].count(str(symbol)) for row, symbol in zip(rows, symbols, strict=True)]
+
+    def advance(self, states, rows, symbols):
+        return np.array([f"{states[row]}{symbol}" for row, symbol in zip(rows, symbols, strict=True)], self.dtype)
+
+
+@pytest.mark.parametrize("dtype", [object, str])
+def test_states_may_be_objects_or_of_a_type_that_widens(dtype, recipe):
+    def best_costs(model, options):
+        return [best_path(one).graph for _, one in Rescorer(recipe.lang, [model], options=options)(recipe.utterances)]
+
+    model = WholeHistory(dtype)
+    expected = pytest.approx(best_costs(model, Options(nbest=10**4)), abs=1e-3)
+    for same in (model, Mixture([model, model], np.array([0.3, 0.7]))):
+        assert best_costs(same, Options(beam=100)) == expected
+
+
+def test_states_that_change_their_shape_are_refused(recipe):
+    model = WholeHistory(object)
+    model.advance = lambda states, rows, symbols: np.column_stack([states[rows], symbols])
+    with pytest.raises(InputError, match="keep the shape"):
+        list(Rescorer(recipe.lang, [model])(recipe.utterances))
 
 
 def test_a_sentence_scorer_is_enough_for_nbest(recipe):

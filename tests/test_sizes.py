@@ -72,3 +72,10 @@ def test_the_larger_limits_hold_when_lowered(name, recipe, long, cli, tmp_path, 
     if name == "MBR":
         command = "evaluate", recipe.lang, recipe.text, tmp_path / "long", "--mbr"
     assert f"utterance utt000: the limit is 2,000 {name}" in cli(*command, fails=True).err
+
+
+def test_a_list_beyond_the_limit_is_named_and_can_be_passed_over(recipe, long, cli, tmp_path):
+    write_lattices(tmp_path / "ark", [recipe.utterances[0], ("long", long)])
+    command = "rescore", recipe.lang, recipe.qlm, tmp_path / "ark", tmp_path / "out", "--nbest", 10**12
+    message = cli(*command, "--trust-old-lm", "--keep-going").err
+    assert "utterance long: the limit is" in message and "Rescored 1 " in message

@@ -29,7 +29,7 @@ from kaldi_qlm.training.ngram import train_ngram
 from kaldi_qlm.training.products import Products
 from kaldi_qlm.training.qlm import DirectQlm
 from kaldi_qlm.training.settings import settings_for
-from kaldi_qlm.training.spool import Spool
+from kaldi_qlm.training.spool import TextSpool
 from kaldi_qlm.training.train import _network, train
 from synthetic import echo_text, write_text
 
@@ -52,7 +52,7 @@ def trained(name, text, dev=None, **changes):
 
 
 def prepare(text, dev_text, random):
-    spool = Spool(text)
+    spool = TextSpool(text)
     vocabulary = choose_vocabulary(spool.counts)
     return vocabulary, *split(spool.encoded(vocabulary), dev_text and encode_dev(dev_text, vocabulary), random)
 
@@ -185,6 +185,11 @@ def test_the_sampled_softmax_is_right_on_average():
         exact = head.eval().costs(hidden, symbols, 0)
     assert estimates.std(0).min() > 1e-4
     torch.testing.assert_close(estimates.mean(0), exact, rtol=0, atol=0.01)
+
+
+def test_empty_sentences_are_never_held_out(random):
+    corpus, dev = split(Ragged.from_rows([[1, 2], *[[]] * 30, [3]]), None, random)
+    assert len(dev.values) and len(corpus.members) == 31
 
 
 def test_the_unknown_symbol_is_shared_by_counts():

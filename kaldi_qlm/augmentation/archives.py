@@ -12,7 +12,7 @@ from kaldi_qlm.augmentation.labels import check_labelled, read_classes, soft_lab
 from kaldi_qlm.augmentation.mixing import Mixing
 from kaldi_qlm.augmentation.partners import Partners
 from kaldi_qlm.augmentation.sequences import superpose_pair
-from kaldi_qlm.augmentation.spool import Spool, spooled
+from kaldi_qlm.augmentation.spool import FeatureSpool, spooled
 from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.formats.atomic import together
 from kaldi_qlm.formats.features import feature_writer
@@ -105,7 +105,7 @@ def _mixtures(
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _features(mixture: _Mixture, mixing: Mixing, spool: Spool) -> np.ndarray:
+def _features(mixture: _Mixture, mixing: Mixing, spool: FeatureSpool) -> np.ndarray:
     if mixture.share == 1:
         features = pure(mixing, spool[mixture.first][None])[0]
     elif mixture.key in spool:

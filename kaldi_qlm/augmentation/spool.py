@@ -14,7 +14,7 @@ from kaldi_qlm.formats.features import read_features
 from kaldi_qlm.formats.streams import Location
 
 
-class Spool:
+class FeatureSpool:
     """Checks the whole table while copying it to a scratch file. Only keys and shapes stay in memory."""
 
     def __init__(self, source: Location, scratch: IO[bytes]) -> None:
@@ -53,10 +53,10 @@ class Spool:
 
 
 @contextmanager
-def spooled(source: Location) -> Iterator[Spool]:
+def spooled(source: Location) -> Iterator[FeatureSpool]:
     # Unbuffered, or closing it on a full disk would fail again and hide the message.
     with tempfile.TemporaryFile(buffering=0) as scratch:
-        yield Spool(source, scratch)
+        yield FeatureSpool(source, scratch)
 
 
 def _append(scratch: IO[bytes], content: bytes) -> None:

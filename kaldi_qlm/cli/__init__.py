@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from kaldi_qlm import __version__
 from kaldi_qlm.errors import InputError
-from kaldi_qlm.formats.scratch import no_room_names
+from kaldi_qlm.formats.scratch import naming_full_disk
 
 COMMANDS = (
     "demo",
@@ -73,7 +73,7 @@ def run(arguments: Sequence[str]) -> int:
         else:
             app.command(name, short_help=command.__doc__)(command)
     try:
-        with no_room_names("the standard output"):
+        with naming_full_disk("the standard output"):
             try:
                 app(list(arguments), prog_name="kaldi-qlm")
             finally:

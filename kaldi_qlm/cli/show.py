@@ -10,7 +10,7 @@ from kaldi_qlm.errors import located
 if TYPE_CHECKING:
     from kaldi_qlm.formats.symbols import SymbolTable
     from kaldi_qlm.lattice import Hypothesis
-    from kaldi_qlm.models.contract import Model
+    from kaldi_qlm.rescoring.labels import LabelledModel
 
 
 def command(
@@ -31,12 +31,15 @@ def command(
     from kaldi_qlm.formats.symbols import read_words
     from kaldi_qlm.lattice.statistics import Statistics
     from kaldi_qlm.models.loading import load_model, load_old_lm, old_lms_in
+    from kaldi_qlm.rescoring.labels import LabelledModel
 
     check_result_file(drawing, [lang, decode, *(model or [])])
     words = read_words(lang)
     entry = p.open_decode(decode, holds).find(utterance)
-    models: dict[str, Model] = {path.name: load_old_lm(path, words) for path in old_lms_in(lang)}
-    models |= {str(path): load_model(path) for path in model or []}
+    models: list[LabelledModel] = [
+        *(LabelledModel(load_old_lm(path, words), words, path.name, is_old=True) for path in old_lms_in(lang)),
+        *(LabelledModel(load_model(path), words, str(path)) for path in model or []),
+    ]
     with located(entry.place):
         lattice = algorithms.ordered(entry.lattice)
         table = _paths_table(algorithms.nbest(lattice, nbest, lmwt), words, models, lmwt)
@@ -51,14 +54,11 @@ def command(
 
 
 def _paths_table(
-    hypotheses: list["Hypothesis"], words: "SymbolTable", models: dict[str, "Model"], lmwt: float
+    paths: list["Hypothesis"], words: "SymbolTable", models: list["LabelledModel"], lmwt: float
 ) -> list[list[str]]:
-    from kaldi_qlm.models.scoring import score
-
-    sentences = {str(rank): words.spell(hypothesis.words) for rank, hypothesis in enumerate(hypotheses, 1)}
-    scores = [score(model, sentences) for model in models.values()]
-    table = [["rank", f"total at {lmwt:g}", "acoustic", "graph", *models, "words"]]
-    for (rank, sentence), path in zip(sentences.items(), hypotheses, strict=True):
-        costs = (path.graph + path.acoustic / lmwt, path.acoustic, path.graph, *(costs[rank] for costs in scores))
-        table.append([rank, *(f"{cost:.2f}" for cost in costs), " ".join(sentence)])
+    table = [["rank", f"total at {lmwt:g}", "acoustic", "graph", *(model.name for model in models), "words"]]
+    scores = [model.path_costs(paths) for model in models]
+    for row, path in enumerate(paths):
+        costs = (path.graph + path.acoustic / lmwt, path.acoustic, path.graph, *(costs[row] for costs in scores))
+        table.append([str(row + 1), *(f"{cost:.2f}" for cost in costs), " ".join(words.spell(path.words))])
     return table

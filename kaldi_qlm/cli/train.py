@@ -53,7 +53,7 @@ def command(
     changes = _given(size=size, epochs=epochs, patience=patience, batch_size=batch_size, learning_rate=learning_rate)
     changes |= _given(dropout=dropout, layers=layers, softmaxes=softmaxes, teacher_text=teacher_text)
     changes |= _given(form=form, code_size=code_size, carry_state=carry_state or None)
-    for_networks = changes | _given(backwards=backwards or None, teacher=teacher)
+    for_networks = changes | _given(backwards=backwards or None, teacher=teacher, codes=codes)
     for_ngrams = _given(order=order, smoothing=smoothing)
     # Mistakes should show before torch loads, and long before there is a model to lose.
     if misplaced := [*(for_networks if kind == "ngram" else for_ngrams)]:
@@ -69,9 +69,10 @@ def command(
 
     from kaldi_qlm.formats.embeddings import read_embeddings
     from kaldi_qlm.models.loading import load_language_model
-    from kaldi_qlm.training.train import default_device, train
+    from kaldi_qlm.training.seeding import training_device
+    from kaldi_qlm.training.train import train
 
-    place, checkpoint = device or default_device(), model / "checkpoint.safetensors"
+    place, checkpoint = training_device(device).type, model / "checkpoint.safetensors"
     options = lexicon | _given(
         backwards=backwards, checkpoint=checkpoint, codes=codes and read_embeddings(codes, sys.maxsize, lower=False)
     )

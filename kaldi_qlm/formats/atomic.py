@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from kaldi_qlm.errors import InputError
-from kaldi_qlm.formats.scratch import leftovers, no_room_names, scratch_name, undisturbed
+from kaldi_qlm.formats.scratch import leftovers, naming_full_disk, scratch_name, signals_deferred
 
 # Each output, and the scratch file that will become it.
 Group = dict[Path, Path]
@@ -25,7 +25,7 @@ def together(group: Group | None = None) -> Iterator[Group]:
     group = {}
     try:
         yield group
-        with undisturbed():
+        with signals_deferred():
             for path in [*group][1:]:
                 path.unlink(missing_ok=True)
             for path, partial in group.items():
@@ -38,7 +38,7 @@ def together(group: Group | None = None) -> Iterator[Group]:
 @contextmanager
 def atomic_file(path: Path, group: Group | None = None) -> Iterator[BinaryIO]:
     check_file(path)
-    with no_room_names(path), together(group) as group:
+    with naming_full_disk(path), together(group) as group:
         if is_replaced := _can_be_replaced(path):
             path = path.resolve()
             for leftover in leftovers(path.parent, path):

@@ -10,36 +10,36 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from kaldi_qlm.formats.atomic import check_directory
-from kaldi_qlm.formats.scratch import leftovers, no_room_names, scratch_name, undisturbed
+from kaldi_qlm.formats.scratch import leftovers, naming_full_disk, scratch_name, signals_deferred
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextmanager
-def atomic_directory(path: Path, ours: Sequence[str], shared: bool = False) -> Iterator[Path]:
+def atomic_directory(path: Path, ours: Sequence[str], only: Sequence[str] = ()) -> Iterator[Path]:
     """A scratch directory whose files, if the block ends well, take the place of those in `path` that match `ours`.
 
-    The last of `ours` is the file without which readers refuse the directory. Other jobs may be writing to a
-    `shared` directory, so none of their files is hidden or removed.
+    The last of `ours` is the file without which readers refuse the directory. Where other jobs may be writing too,
+    `only` names the old files that go, that one first; no others are hidden or removed.
     """
     check_directory(path)
-    with no_room_names(path):
+    with naming_full_disk(path):
         path = path.resolve()
         _clear_up_after_kills(path, ours)
         staging = (path if path.exists() else path.parent) / scratch_name(path)
         try:
             staging.mkdir(parents=True, exist_ok=True)
             yield staging
-            with undisturbed():
+            with signals_deferred():
                 if _moved_whole(staging, path):
                     return
                 staging = staging.rename(path / staging.name)
                 # The directory that we work in may be a whole recipe, which must not vanish even for a moment.
-                in_sight = shared or Path.cwd().is_relative_to(path)
+                in_sight = only or Path.cwd().is_relative_to(path)
                 with nullcontext(path) if in_sight else _behind_a_copy(path, staging, ours) as directory:
-                    _replace_files(directory, directory / staging.name, ours, shared)
+                    _replace_files(directory, directory / staging.name, only or ours[::-1], ours)
         finally:
-            with undisturbed():
+            with signals_deferred():
                 shutil.rmtree(staging, ignore_errors=True)
 
 
@@ -53,12 +53,12 @@ def _moved_whole(staging: Path, path: Path) -> bool:
         return False
 
 
-def _replace_files(directory: Path, staging: Path, ours: Sequence[str], keep_others: bool) -> None:
+def _replace_files(directory: Path, staging: Path, going: Sequence[str], coming: Sequence[str]) -> None:
     """The file that readers need is missing from the first step to the last."""
-    for pattern in ours[-1:] if keep_others else reversed(ours):
+    for pattern in going:
         for old in directory.glob(pattern):
             old.unlink(missing_ok=True)
-    for pattern in ours:
+    for pattern in coming:
         for new in [*staging.glob(pattern)]:
             new.replace(directory / new.name)
 

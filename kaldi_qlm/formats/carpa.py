@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.streams import open_input
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ def read_carpa(path: Path) -> ConstArpaFile:
     damaged = InputError(f"{path}: this is not a whole G.carpa; make it again with utils/build_const_arpa_lm.sh")
     if not path.stat().st_size:
         raise damaged
-    data, at = np.asarray(np.memmap(path, np.uint8, "r")), 0
+    with open_input(path) as stream:
+        mapped = np.memmap(path, np.uint8, "r") if stream.seekable() else np.frombuffer(stream.read(), np.uint8)
+    data, at = np.asarray(mapped), 0
 
     def take(size: int) -> np.ndarray:
         nonlocal at

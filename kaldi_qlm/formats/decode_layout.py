@@ -71,13 +71,15 @@ class DecodeLayout:
         (self.path / RECORD).write_text(json.dumps(record, indent=1) + "\n")
         (self.path / NUM_JOBS).write_text(f"{num_jobs}\n")
 
-    def replacement(self, shared: bool = False, force: bool = False) -> AbstractContextManager[Path]:
-        """A scratch directory for the files that will replace an earlier output of ours. With `force`, anyone's."""
+    def replacement(self, job: int | None = None, force: bool = False) -> AbstractContextManager[Path]:
+        """A scratch directory for the files that will replace an earlier output of ours, or one job of it.
+        With `force`, anyone's."""
         if any(self.path.glob(LATTICES)) and not ((self.path / RECORD).exists() or force):
             raise InputError(
                 f"{self.path}: it has lattices that kaldi-qlm did not write; choose another output, or remove them"
             )
-        return atomic_directory(self.path, DECODE_FILES, shared)
+        only = (NUM_JOBS, self.lattice_file(job).name, self.costs_file(job).name) if job else ()
+        return atomic_directory(self.path, DECODE_FILES, only)
 
 
 def gather(parts: Sequence[str | Path], output: str | Path, force: bool = False) -> None:

@@ -137,7 +137,7 @@ def write_decode(output: Location, entries: Iterable[Entry], source: Decode, rec
     if not _names_directory(output):
         write_lattices(output, (entry[:2] for entry in entries))
         return
-    with DecodeDirectory(output).replacement(shared=bool(source.only_job)) as staging:
+    with DecodeDirectory(output).replacement(source.only_job) as staging:
         directory = DecodeDirectory(staging)
         for job, group in groupby(entries, lambda entry: entry.job):
             directory.write_job(job, (entry[:2] for entry in group))

@@ -18,12 +18,15 @@ _FILES_IN_USE = (
     *("words.txt", "G.fst", "G.carpa", "model.json", "weights.safetensors", "rnnlm", "unk.probs"),
     *("words", "lm_cost", "lmwt.withlm", "ac_cost", "acwt", "ali"),
 )
+# What a command writes to: a redirection, a specifier that is no pipe, or the arguments of tee.
+_WORD = r"""(?:"[^"]*"|'[^']*'|[^\s|'"]+)"""
+_TARGET = re.compile(rf"""(?:>\s*|\b(?:ark|scp)[\w,]*:){_WORD}|(["'])(?:ark|scp)[^|]*?\1|\btee\b[^|]*""")
 
 
 def refuse_overwriting(inputs: Sequence[Location | None], outputs: Sequence[Location | None]) -> None:
     read, written = files_behind(inputs), set()
     for name in (name for output in outputs if output for name in _names(output)):
-        if _files([name]) & read:
+        if _files([_written_part(name)]) & read:
             raise InputError(f"{name}: this would overwrite the input; choose another output")
         place = Path(name).resolve() if is_file(name) else name
         if place in written and not Path(name).is_char_device():
@@ -46,6 +49,11 @@ def files_behind(inputs: Sequence[Location | None]) -> set[Path]:
 def _names(specifier: Location) -> list[Location]:
     parsed = parse_specifier(specifier)
     return [name for name in (parsed.archive, parsed.script) if name]
+
+
+def _written_part(name: Location) -> Location:
+    """A command may well read an input, such as words.txt."""
+    return name if is_file(name) else "| " + " ".join(match[0] for match in _TARGET.finditer(str(name)))
 
 
 def _listed(specifier: Location) -> Iterator[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.cursor import lone_returns
+from kaldi_qlm.formats.streams import open_input
 
 _VERSION = 10
 _MOST_DIRECT_ORDER = 20
@@ -30,13 +31,15 @@ class RnnlmFile:
 
 
 def is_rnnlm_file(path: Path) -> bool:
-    with path.open("rb") as stream:
+    with open_input(path) as stream:
         return stream.read(8) == b"version:"
 
 
 def read_rnnlm(path: Path) -> RnnlmFile:
+    with open_input(path) as stream:
+        content = stream.read()
     try:
-        return _decode(path.read_bytes())
+        return _decode(content)
     except KeyError as error:
         raise InputError(f"{path}: the rnnlm file has no line '{error.args[0].decode()}'") from None
     except (ValueError, OverflowError) as error:

@@ -24,7 +24,7 @@ def leftovers(directory: Path, output: Path, kind: str = "partial") -> list[Path
 
 
 @contextmanager
-def no_room_names(place: str | Path) -> Iterator[None]:
+def naming_full_disk(place: str | Path) -> Iterator[None]:
     """A full disk is reported without a file's name, or with a scratch file's. Name this place instead."""
     try:
         yield
@@ -35,7 +35,7 @@ def no_room_names(place: str | Path) -> Iterator[None]:
 
 
 @contextmanager
-def undisturbed() -> Iterator[None]:
+def signals_deferred() -> Iterator[None]:
     """Ctrl-C and SIGTERM wait until the block has ended."""
     caught: list[int] = []
     is_main = threading.current_thread() is threading.main_thread()

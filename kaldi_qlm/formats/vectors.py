@@ -16,7 +16,10 @@ _SIZED_INTEGER = np.dtype([("size", "i1"), ("value", "<i4")])
 
 def decode_integers(cursor: Cursor) -> list[int]:
     if cursor.peek(2) != _BINARY:
-        return _numbers_of_line(cursor, int)
+        values = _numbers_of_line(cursor, int)
+        if max(map(abs, values), default=0) >= 2**31:
+            raise InputError("a number is too large for Kaldi's integers")
+        return values
     _, size, count = cursor.unpack("<2sbi")
     if size != 4 or count < 0:
         raise InputError("this is not a vector of integers")

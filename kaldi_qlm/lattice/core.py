@@ -24,7 +24,8 @@ class Lattice:
     A final weight is an arc too: its label is END and its target is `num_states`, one past the real
     states. So every path ends in that one state, and no algorithm treats final weights apart.
 
-    `lm` has a column for each language model that has scored the arcs; a file gives none.
+    `lm` has no column in a file. Rescoring gives it one for the LM that the graph costs hold, and a search
+    adds one for each new model. Weighing those in leaves one again: the mixture that the graph costs then hold.
     """
 
     num_states: int
@@ -43,6 +44,10 @@ class Lattice:
     @classmethod
     def from_arcs(cls, arcs: Sequence[Arc], finals: Sequence[Final], start: int = 0) -> "Lattice":
         states = [arc[0] for arc in arcs] + [arc[1] for arc in arcs] + [final[0] for final in finals]
+        if not all(0 <= number < 2**31 - 1 for number in [*states, start, *(arc[2] for arc in arcs)]):
+            raise InputError("states and labels must be numbered from 0, and below 2,147,483,647")
+        if len({final[0] for final in finals}) < len(finals):
+            raise InputError("a state may have only one final weight")
         num_states = max([*states, start]) + 1 if states else 0
         rows: list[tuple] = [*arcs, *((state, num_states, END, *weight) for state, *weight in finals)]
         rows.sort(key=lambda row: row[0])

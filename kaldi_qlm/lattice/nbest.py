@@ -10,6 +10,7 @@ import heapq
 import numpy as np
 
 from kaldi_qlm import limits
+from kaldi_qlm.errors import InputError
 from kaldi_qlm.jit import kernel
 from kaldi_qlm.lattice.core import Lattice
 from kaldi_qlm.lattice.order import ordered
@@ -33,10 +34,17 @@ def cheapest_paths(lattice: Lattice, costs: np.ndarray, n: int) -> Ragged:
     excess = detours(lattice, costs)
     # Each state's arcs in order of excess, its best arc first.
     ranked = np.lexsort((excess, lattice.source)).astype(np.int32)
-    n = int(min(n, count_paths(lattice)))
-    longest = int(depths(lattice)[-1])
-    limits.NBEST.check(n * longest)
+    n, longest = list_size(lattice, n)
     return Ragged(*_enumerate(lattice.first_arcs(), ranked, lattice.target[ranked], excess[ranked], n, longest))
+
+
+def list_size(lattice: Lattice, n: int) -> tuple[int, int]:
+    """How many paths an ordered lattice's N-best list has, and the most arcs on one. Raises beyond the limit."""
+    if n < 1:
+        raise InputError("an N-best list has at least one path")
+    n, longest = int(min(n, count_paths(lattice))), int(depths(lattice)[-1])
+    limits.NBEST.check(n * longest)
+    return n, longest
 
 
 @kernel

@@ -52,30 +52,38 @@ def best_path(lattice: Lattice, lmwt: float = 10, penalty: float = 0.0) -> Hypot
     return Hypothesis.along(lattice, Ragged(arcs, offsets_of([len(arcs)])))[0]
 
 
-def prune(lattice: Lattice, beam: float, lmwt: float = 10) -> Lattice:
-    """Keep the arcs of the paths within `beam` of the best at `lmwt`, and of the winners at other weights."""
+def prune(lattice: Lattice, beam: float, lmwt: float = 10, penalty: float = 0.0) -> Lattice:
+    """Keep the arcs of the paths within `beam` of the best, and of the winners at other LM weights."""
     if not beam >= 0:
         raise InputError("a beam must be at least 0")
     lattice = ordered(lattice)
-
-    def best_at(weight: float) -> tuple[bytes, float, float]:
-        arcs = best_arcs(lattice, lattice.costs(weight))
-        return arcs.tobytes(), lattice.graph[arcs].sum(dtype=float), lattice.acoustic[arcs].sum(dtype=float)
-
-    kept = arc_slack(lattice, lattice.costs(lmwt)) <= beam + _ROUNDING
-    found, gaps = winners(best_at, _MOST_WINNERS)
-    for arcs in found:
-        kept[np.frombuffer(arcs, np.int64)] = True
-    for weight, most in gaps:
-        costs = lattice.costs(weight)
-        kept |= arc_slack(lattice, costs) + cheapest_to_end(lattice, costs)[0][0] <= most + _ROUNDING
+    kept = arc_slack(lattice, lattice.costs(lmwt, penalty)) <= beam + _ROUNDING
+    # Scoring may apply the penalty or not.
+    for applied in {0.0, penalty}:
+        kept |= _on_winning_paths(lattice, applied)
     return ordered(replace(lattice, graph=np.where(kept, lattice.graph, np.float32(np.inf))))
+
+
+def _on_winning_paths(lattice: Lattice, penalty: float) -> np.ndarray:
+    graph, acoustic = lattice.graph + penalty * (lattice.label > EPSILON), lattice.acoustic.astype(float)
+
+    def best_at(lmwt: float) -> tuple[bytes, float, float]:
+        arcs = best_arcs(lattice, graph + acoustic / lmwt)
+        return arcs.tobytes(), graph[arcs].sum(), acoustic[arcs].sum()
+
+    found, gaps = winners(best_at, _MOST_WINNERS)
+    winning = np.zeros(lattice.num_arcs, bool)
+    winning[np.frombuffer(b"".join(found), np.int64)] = True
+    for lmwt, most in gaps:
+        costs = graph + acoustic / lmwt
+        winning |= arc_slack(lattice, costs) + cheapest_to_end(lattice, costs)[0][0] <= most + _ROUNDING
+    return winning
 
 
 def winners(
     best_at: Callable[[float], tuple[Path, float, float]], most: float = np.inf
 ) -> tuple[set[Path], list[tuple[float, float]]]:
-    """Each path that is best at some LM weight from 1 to 20, whole or not.
+    """Each path that is best at some LM weight from 1 to 20, fractions included.
 
     `best_at(lmwt)` gives the best path with its graph and acoustic costs. A path that wins between two winners
     costs less than both at the weight where those two tie. Once `most` are found, the search ends, and each

@@ -11,11 +11,10 @@ import torch
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.matching.network import QmwfNetwork
 from kaldi_qlm.matching.recipes import Recipe
-from kaldi_qlm.models.devices import TorchDevice
 from kaldi_qlm.models.qmwf import Qmwf
 from kaldi_qlm.models.store import save_model
 from kaldi_qlm.training.loop import Epoch, Observer, fit
-from kaldi_qlm.training.train import default_device
+from kaldi_qlm.training.seeding import seeded, training_device
 
 Network = TypeVar("Network", bound=QmwfNetwork)
 Item = TypeVar("Item")
@@ -58,9 +57,8 @@ def fit_examples(
     observer: Observer | None,
 ) -> tuple[Network, list[Epoch]]:
     """The network is called with lists of examples. All its chance must come from torch's generator."""
-    place = TorchDevice(device or default_device()).place
-    with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []):
-        torch.manual_seed(seed)
+    place = training_device(device)
+    with seeded(place, seed):
         network = make_network().to(place)
         settings = network.recipe.settings
         steps = -(-len(examples) // settings.batch_size)

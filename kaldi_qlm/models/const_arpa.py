@@ -23,7 +23,7 @@ class ConstArpa(LanguageModel):
     def __init__(self, file: ConstArpaFile, words: SymbolTable) -> None:
         known = np.flatnonzero(file.unigram_addresses)
         labels = known[(known != file.begin) & (known != file.end)].tolist()
-        unknown = words.symbols[file.unknown] if file.unknown in labels else None
+        unknown = words.spell([file.unknown])[0] if file.unknown in labels else None
         self.vocabulary = Vocabulary(words.spell(labels), unknown)
         self._labels = np.array([file.end, *labels], np.int32)
         self._file = file

@@ -24,7 +24,7 @@ class LanguageModel(_AnyModel):
     """State in, state out, in batches.
 
     A batch of states is an array with one history on each row; only the model knows what a row holds.
-    In both methods, item i of the result is for the symbol `symbols[i]` behind `states[rows[i]]`.
+    In both methods, item i of the result is for the symbol `symbols[i]` after `states[rows[i]]`.
     Symbols are the vocabulary's numbers, and BOUNDARY ends the sentence. Several threads may call at
     once, so the methods change neither the model nor their arguments.
     """
@@ -47,7 +47,7 @@ class LanguageModel(_AnyModel):
         """The states of the histories one symbol longer. BOUNDARY is never asked for."""
 
     def next_costs(self, states: np.ndarray) -> np.ndarray:
-        """The costs of all symbols behind each state, a row for each."""
+        """The costs of all symbols after each state, a row for each."""
         rows, symbols = np.divmod(np.arange(len(states) * len(self.vocabulary)), len(self.vocabulary))
         return self.costs(states, rows, symbols).reshape(len(states), -1)
 
@@ -56,7 +56,7 @@ class LinearModel(LanguageModel):
     """A model in which each symbol acts linearly on the state, so that sentences can share their ends too.
 
     An ending is the product of the operators of a sentence's last symbols and of its boundary. Since an
-    operator may depend on the symbol before, an ending is only valid behind the symbol it was made for.
+    operator may depend on the symbol before, an ending is only valid after the symbol it was made for.
     """
 
     @property
@@ -76,11 +76,11 @@ class LinearModel(LanguageModel):
     def prepend(
         self, endings: np.ndarray, rows: np.ndarray, previous: np.ndarray, symbols: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`endings[rows]` with `symbols` in front, valid behind `previous`; and the costs split off them."""
+        """`endings[rows]` with `symbols` put first, valid after `previous`; and the costs split off them."""
 
     @abstractmethod
     def join(self, states: np.ndarray, rows: np.ndarray, endings: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """The cost of `endings[columns]` behind `states[rows]`, less what `prepend` split off."""
+        """The cost of `endings[columns]` after `states[rows]`, less what `prepend` split off."""
 
 
 class SentenceScorer(_AnyModel):

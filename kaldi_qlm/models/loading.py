@@ -74,11 +74,12 @@ def find_old_lm(lang: Path) -> Path:
 
 def load_old_lm(path: Path, words: SymbolTable, phi: bool = False) -> LanguageModel:
     """A *.fst, a *.carpa or an ARPA file. Unless `phi`, back-off is an epsilon, as it was to the decoder."""
-    if path.suffix == ".carpa":
+    name = path.name.removesuffix(".gz")
+    if name.endswith(".carpa"):
         trie = read_carpa(path)
         with located(path):
             return ConstArpa(trie, words)
-    content = read_grammar(path) if path.suffix == ".fst" else read_arpa(path)
+    content = read_grammar(path) if name.endswith(".fst") else read_arpa(path)
     with located(path):
         if isinstance(content, Ngrams):
             return BackoffModel.from_arpa(content, phi)

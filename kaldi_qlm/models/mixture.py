@@ -1,18 +1,16 @@
 """Linear interpolation: at each symbol, P = Σ weight · P of each model."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
 from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.models.contract import LanguageModel
 from kaldi_qlm.models.vocabulary import BOUNDARY, Vocabulary
-from kaldi_qlm.ragged import offsets_of
 
 
 class Mixture(LanguageModel):
-    """A state is the bytes of each model's in turn. By default the weights are equal, and the vocabulary is
+    """A state is a record with a field for each model's. By default the weights are equal, and the vocabulary is
     the first model's. A model that lacks some of it shares its unknown symbol among those."""
 
     def __init__(
@@ -21,8 +19,8 @@ class Mixture(LanguageModel):
         weights: Sequence[float] | None = None,
         vocabulary: Vocabulary | None = None,
     ) -> None:
-        shares = np.ones(len(models)) if weights is None else np.array(weights, float)
-        if len(shares) != len(models) or not (shares > 0).all() or (weights and abs(shares.sum() - 1) > 0.011):
+        shares = np.ones(len(models)) / len(models) if weights is None else np.array(weights, float)
+        if len(shares) != len(models) or not (shares > 0).all() or abs(shares.sum() - 1) > 0.011:
             raise InputError(f"an interpolation of {len(models)} models needs as many weights above 0, with the sum 1")
         if len({model.reads_backwards for model in models}) > 1 or any(model.is_endless for model in models):
             raise InputError("to be interpolated or to teach, models must read in one direction and have an end")
@@ -39,35 +37,34 @@ class Mixture(LanguageModel):
             np.array([0, *model.vocabulary.shared_costs(symbols)], np.float32) - np.float32(np.log(share))
             for model, share in zip(models, shares / shares.sum(), strict=True)
         ]
-        self._starts = [model.start() for model in models]
-        self._bounds = [*pairwise(offsets_of([start.nbytes for start in self._starts]))]
 
     def start(self) -> np.ndarray:
-        return _packed(self._starts)
+        return _packed([model.start() for model in self.models])
 
     def costs(self, states: np.ndarray, rows: np.ndarray, symbols: np.ndarray) -> np.ndarray:
-        parts = zip(self.models, self._unpacked(states), self._numbers, self._extra_costs, strict=True)
+        parts = zip(self.models, _unpacked(states), self._numbers, self._extra_costs, strict=True)
         return _summed(
             [model.costs(own, rows, numbers[symbols]) + extra[symbols] for model, own, numbers, extra in parts]
         )
 
     def next_costs(self, states: np.ndarray) -> np.ndarray:
-        parts = zip(self.models, self._unpacked(states), self._numbers, self._extra_costs, strict=True)
+        parts = zip(self.models, _unpacked(states), self._numbers, self._extra_costs, strict=True)
         return _summed([model.next_costs(own)[:, numbers] + extra for model, own, numbers, extra in parts])
 
     def advance(self, states: np.ndarray, rows: np.ndarray, symbols: np.ndarray) -> np.ndarray:
-        parts = zip(self.models, self._unpacked(states), self._numbers, strict=True)
+        parts = zip(self.models, _unpacked(states), self._numbers, strict=True)
         return _packed([model.advance(own, rows, numbers[symbols]) for model, own, numbers in parts])
-
-    def _unpacked(self, states: np.ndarray) -> list[np.ndarray]:
-        return [
-            states[:, first:stop].copy().view(start.dtype).reshape(-1, *start.shape[1:])
-            for start, (first, stop) in zip(self._starts, self._bounds, strict=True)
-        ]
 
 
 def _packed(states: list[np.ndarray]) -> np.ndarray:
-    return np.hstack([np.ascontiguousarray(one).reshape(len(one), -1).view(np.uint8) for one in states])
+    packed = np.empty(len(states[0]), [(str(at), own.dtype, own.shape[1:]) for at, own in enumerate(states)])
+    for at, own in enumerate(states):
+        packed[str(at)] = own
+    return packed
+
+
+def _unpacked(states: np.ndarray) -> list[np.ndarray]:
+    return [states[field].copy() for field in states.dtype.names or ()]
 
 
 def _summed(costs: list[np.ndarray]) -> np.ndarray:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.decodes import Decode, Entry, write_decode
 from kaldi_qlm.formats.streams import Location
+from kaldi_qlm.models.loading import old_lms_in
 from kaldi_qlm.rescoring.rescorer import Rescorer
 
 
@@ -53,7 +55,9 @@ def rescore_decode(
 
 
 def check_old_lm_is_known(rescorer: Rescorer, decode: Decode) -> None:
-    if decode.record and rescorer.options.old_lm:
+    if decode.record and decode.record["unchanged"] and decode.record["holds"]:
+        _check_first_lm(rescorer, decode, decode.record["holds"][0])
+    elif decode.record and rescorer.options.old_lm:
         raise InputError(f"{decode.location}: it was rescored before and records the LM in it; leave out --old-lm")
     if not rescorer.options.trust_old_lm and (origin := decode.rescored_origin()):
         raise InputError(
@@ -62,9 +66,24 @@ def check_old_lm_is_known(rescorer: Rescorer, decode: Decode) -> None:
         )
 
 
+def _check_first_lm(rescorer: Rescorer, decode: Decode, first: dict) -> None:
+    """Lattices that were passed through unchanged still hold the first pass's LM."""
+    options, name, phi = rescorer.options, str(first.get("lm")), first.get("phi", rescorer.options.phi)
+    given = [options.old_lm] if options.old_lm else old_lms_in(rescorer.lang)
+    if given and (Path(name).name not in [Path(path).name for path in given] or phi != options.phi):
+        raise InputError(
+            f"{decode.location}: some lattices were left unchanged, and still hold {name}; "
+            f"name it with --old-lm, {'and pass' if phi else 'without'} --phi"
+        )
+
+
 def _record(rescorer: Rescorer, decode: Decode) -> dict[str, object]:
     weights = rescorer.weighting.weights
-    held: list[dict] = decode.record["holds"] if decode.record else [{"lm": rescorer.old_lm.name, "weight": 1.0}]
+    held: list[dict] = (
+        decode.record["holds"]
+        if decode.record
+        else [{"lm": rescorer.old_lm.name, "weight": 1.0, "phi": rescorer.options.phi}]
+    )
     taken = sum(weight for one, weight in zip(rescorer.models, weights, strict=True) if one.model.replaces_old_lm)
     holds = [{**part, "weight": round(part["weight"] * (1 - taken), 9)} for part in held]
     holds += [{"lm": model.name, "weight": weight} for model, weight in zip(rescorer.models, weights, strict=True)]

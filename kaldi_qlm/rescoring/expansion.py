@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kaldi_qlm.errors import InputError
 from kaldi_qlm.lattice import END, Lattice
 from kaldi_qlm.lattice.core import side_by_side
 from kaldi_qlm.lattice.paths import depths
@@ -98,7 +99,7 @@ class Expansion:
                 continue
             advanced.append(pool[slots])
             if spoken.any():
-                advanced[-1][spoken] = model.advance(pool, slots[spoken], symbols[spoken])
+                advanced[-1] = _stored(advanced[-1], spoken, model.advance(pool, slots[spoken], symbols[spoken]))
         return advanced
 
     def settle(self, edges: np.ndarray, nodes: np.ndarray, leaders: np.ndarray, states: list[np.ndarray]) -> None:
@@ -130,11 +131,22 @@ class Expansion:
         free = np.ones(len(self._pools[0]) + len(lattice_states), bool)
         free[held] = False
         self._newest_slots = np.flatnonzero(free)[: len(lattice_states)]
-        self._pools = [_with_room(pool, self._newest_slots[-1] + 1) for pool in self._pools]
-        for pool, states in zip(self._pools, model_states, strict=True):
-            pool[self._newest_slots] = states
+        self._pools = [
+            _stored(_with_room(pool, self._newest_slots[-1] + 1), self._newest_slots, states)
+            for pool, states in zip(self._pools, model_states, strict=True)
+        ]
         self._newest_states = model_states
         self._node_states.extend(lattice_states)
+
+
+def _stored(pool: np.ndarray, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """A model's later states may be of a wider type than its first, as floats after zeros, or longer strings."""
+    if states.shape[1:] != pool.shape[1:]:
+        raise InputError("a model's states must keep the shape of its start(); for ones that grow, use objects")
+    if states.dtype != pool.dtype:
+        pool = pool.astype(np.promote_types(pool.dtype, states.dtype), copy=False)
+    pool[rows] = states
+    return pool
 
 
 def _with_room(array: np.ndarray, rows: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A model as a lattice sees it: by the labels of `words.txt`."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Generic, TypeVar
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from kaldi_qlm.errors import InputError, located
 from kaldi_qlm.formats.symbols import SymbolTable
-from kaldi_qlm.lattice import END, EPSILON, Lattice
+from kaldi_qlm.lattice import END, EPSILON, Hypothesis, Lattice
 from kaldi_qlm.models.contract import Model
 from kaldi_qlm.models.mismatch import Spellings
+from kaldi_qlm.models.scoring import sentence_costs
 from kaldi_qlm.models.vocabulary import BOUNDARY, BOUNDARY_SYMBOL, UNKNOWN, Vocabulary, is_noise, is_reserved
+from kaldi_qlm.ragged import Ragged
 
 AnyModel = TypeVar("AnyModel", bound=Model, covariant=True)
 
@@ -70,6 +73,14 @@ class LabelledModel(Generic[AnyModel]):
     def symbols(self, labels: np.ndarray) -> np.ndarray:
         """The vocabulary's numbers, or SILENT."""
         return self._codes[labels] + _LACKING
+
+    def path_costs(self, paths: Sequence[Hypothesis]) -> np.ndarray:
+        """The model's own cost for each, without the noises that it passes over."""
+        for path in paths:
+            self.check(path.as_lattice())
+        labels = [np.array(path.words, int) for path in paths]
+        sentences = Ragged.from_rows([symbols[symbols != SILENT] for symbols in map(self.symbols, labels)])
+        return sentence_costs(self.model, sentences) + [self._extra_costs[one].sum() for one in labels]
 
     def extra_costs(self, lattice: Lattice) -> np.ndarray:
         """For each arc, what comes on top of the model's cost: for unknown words, and for noises."""

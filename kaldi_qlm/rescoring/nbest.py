@@ -42,12 +42,7 @@ class ScoredPaths:
         """
         graph = self.graph + weighting.change(self.lm)
         costs = graph + self.acoustic / weighting.lmwt + weighting.penalty * self.length
-
-        def best_at(lmwt: float) -> tuple[int, float, float]:
-            row = int(np.argmin(lmwt * graph + self.acoustic))
-            return row, graph[row], self.acoustic[row]
-
-        always = list(winners(best_at)[0])
+        always = [row for applied in {0.0, weighting.penalty} for row in self._winners(graph + applied * self.length)]
         ranking = np.argsort(costs, kind="stable")
         count = int(np.sum(costs <= costs.min() + (_DEFAULT_BEAM if beam is None else beam)))
         most_arcs = max(self.lattice.num_arcs, _LEAST_ARCS) if beam is None else np.inf
@@ -57,6 +52,13 @@ class ScoredPaths:
             if lattice.num_arcs <= 1.1 * most_arcs or count <= 1:
                 return lattice
             count = int(count * most_arcs / lattice.num_arcs)
+
+    def _winners(self, graph: np.ndarray) -> set[int]:
+        def best_at(lmwt: float) -> tuple[int, float, float]:
+            row = int(np.argmin(lmwt * graph + self.acoustic))
+            return row, graph[row], self.acoustic[row]
+
+        return winners(best_at)[0]
 
     def as_lattice(self, rows: np.ndarray) -> Lattice:
         """Just these paths, sharing their beginnings and their ends.

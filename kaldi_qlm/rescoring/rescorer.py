@@ -17,6 +17,7 @@ from kaldi_qlm.formats.decodes import Entry
 from kaldi_qlm.formats.lattices import Utterance
 from kaldi_qlm.formats.symbols import read_words
 from kaldi_qlm.lattice import Lattice, ordered, prune
+from kaldi_qlm.lattice.nbest import list_size
 from kaldi_qlm.models.contract import LanguageModel, Model
 from kaldi_qlm.models.loading import find_old_lm, load_model, load_old_lm
 from kaldi_qlm.rescoring.composition import compose
@@ -111,7 +112,7 @@ class Rescorer:
 
         def work(numbered: tuple[int, list[_Item]]) -> list[_Item]:
             number, items = numbered
-            self._find_old_costs(items, is_first=number == 0)
+            self._find_old_costs(items, nbest, is_first=number == 0)
             if sound := [item for item in items if not item.failure]:
                 for item, lattice in zip(sound, self._run_models([i.lattice for i in sound], nbest), strict=True):
                     item.lattice = lattice
@@ -143,12 +144,14 @@ class Rescorer:
         """The old LM, unless every lattice brings its own costs."""
         return [] if all(lattice.lm.shape[1] for lattice in lattices) else [self.old_lm]
 
-    def _find_old_costs(self, items: list[_Item], is_first: bool) -> None:
+    def _find_old_costs(self, items: list[_Item], nbest: int | None, is_first: bool) -> None:
         models = [*self._old_lms_for(item.lattice for item in items), *self.models]
 
         def checked(lattice: Lattice) -> Lattice:
             limits.LATTICE.check(lattice.num_arcs)
             lattice = ordered(lattice)
+            if nbest:
+                list_size(lattice, nbest)
             for model in models:
                 model.check(lattice)
             return lattice
@@ -178,5 +181,5 @@ class Rescorer:
     def _weigh_in(self, lattice: Lattice, beam: float | None) -> Lattice:
         lattice = self.weighting.apply(lattice)
         if beam is not None:
-            return prune(lattice, beam, self.weighting.lmwt)
+            return prune(lattice, beam, self.weighting.lmwt, self.weighting.penalty)
         return lattice if np.isfinite(lattice.graph).all() else ordered(lattice)

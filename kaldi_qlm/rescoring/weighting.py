@@ -79,7 +79,7 @@ class Weighting:
 def _places(paths: list[Path], among: list[Path]) -> list[int]:
     """Pairs those that end most alike, as a path may be given from another directory. The rest keep their order."""
 
-    def shared_parts(pair: tuple[int, int]) -> int:
+    def shared_parts(pair: tuple[int, ...]) -> int:
         one, other = (reversed(path.resolve().parts) for path in (paths[pair[0]], among[pair[1]]))
         return sum(takewhile(bool, map(str.__eq__, one, other)))
 

@@ -14,6 +14,7 @@ from safetensors.torch import save
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.atomic import atomic_file
+from kaldi_qlm.training.seeding import random_states, restore_random_states
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Checkpoint:
             return
         parts: dict[str, Mapping] = {name: module.state_dict() for name, module in modules.items()}
         parts |= {str(number): state for number, state in optimiser.state_dict()["state"].items()}
-        parts["random"] = {"cpu": torch.get_rng_state()}
+        parts["random"] = random_states(_place_of(optimiser))
         tensors = {
             f"{part}/{name}": tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
             for part, state in parts.items()
@@ -71,6 +72,10 @@ class Checkpoint:
             module.load_state_dict(parts[name])
         states = {int(part): state for part, state in parts.items() if part.isdigit()}
         optimiser.load_state_dict({**optimiser.state_dict(), "state": states})
-        torch.set_rng_state(parts["random"]["cpu"])
+        restore_random_states(_place_of(optimiser), parts["random"])
         self.random.bit_generator.state = record["shuffling"]
         return record["progress"]
+
+
+def _place_of(optimiser: torch.optim.Optimizer) -> torch.device:
+    return optimiser.param_groups[0]["params"][0].device

@@ -150,7 +150,10 @@ def split(text: Ragged, dev: Ragged | None, random: np.random.Generator, reweigh
     groups = np.arange(len(text) + len(dev or ()))
     if len(text.values) <= _MOST_PROMPTED_SYMBOLS:
         groups = repeat_groups(text if dev is None else Ragged.concatenate([text, dev]))
-    is_dev = _hold_out(groups, random) if dev is None else np.arange(len(groups)) >= len(text)
+    is_dev = np.arange(len(groups)) >= len(text)
+    if dev is None:
+        has_symbols = text.lengths > 0
+        is_dev[has_symbols] = _hold_out(groups[has_symbols], random)
     repeats, members = np.bincount(groups[~is_dev], minlength=len(groups)), np.flatnonzero(~is_dev)
     weights = np.ones(len(text))
     if reweigh and np.mean(repeats[groups[is_dev]] > 0) < _NATURAL_REPEATS:

@@ -16,7 +16,7 @@ from kaldi_qlm.formats.transcripts import unbracketed
 from kaldi_qlm.models.vocabulary import BOUNDARY, Vocabulary
 from kaldi_qlm.ragged import Ragged
 from kaldi_qlm.training.lexicon import choose_vocabulary
-from kaldi_qlm.training.spool import Spool, Text
+from kaldi_qlm.training.spool import Text, TextSpool
 
 MOST_ORDER = 16
 # Katz leaves counts above this as they are.
@@ -69,7 +69,7 @@ def train_ngram(
         raise InputError(f"there is no smoothing '{smoothing}'; choose from {', '.join(SMOOTHINGS)}")
     if not 1 <= order <= MOST_ORDER:
         raise InputError(f"the order must be from 1 to {MOST_ORDER}")
-    spool = Spool(map(unbracketed, text))
+    spool = TextSpool(map(unbracketed, text))
     vocabulary = choose_vocabulary(spool.counts, words, max_words, keep_rare=True)
     orders = _count(spool.encoded(vocabulary), len(vocabulary), order)
     probabilities, backoffs = [np.full(1, 1 / len(vocabulary))], []

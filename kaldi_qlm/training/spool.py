@@ -10,7 +10,7 @@ import numpy as np
 
 from kaldi_qlm.batching import batches
 from kaldi_qlm.errors import InputError
-from kaldi_qlm.formats.scratch import no_room_names
+from kaldi_qlm.formats.scratch import naming_full_disk
 from kaldi_qlm.models.vocabulary import Vocabulary
 from kaldi_qlm.ragged import Ragged, offsets_of
 
@@ -19,13 +19,13 @@ Text = Iterable[Sequence[str]]
 _CHUNK = 2**20
 
 
-class Spool:
+class TextSpool:
     """`counts` is known at once; `encoded` then gives the sentences, once, in the numbers of a vocabulary."""
 
     def __init__(self, text: Text) -> None:
         numbers: dict[str, int] = defaultdict(count().__next__)
         lengths = array("i")
-        with no_room_names(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
+        with naming_full_disk(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
             for sentences in batches(text, len, _CHUNK // 8):
                 lengths.extend(map(len, sentences))
                 array("i", [numbers[symbol] for sentence in sentences for symbol in sentence]).tofile(file)

@@ -15,7 +15,6 @@ from kaldi_qlm.batching import batches
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.transcripts import unbracketed
 from kaldi_qlm.models.contract import LanguageModel
-from kaldi_qlm.models.devices import TorchDevice
 from kaldi_qlm.models.store import TrainedLanguageModel, build_model, save_model
 from kaldi_qlm.models.vocabulary import Vocabulary
 from kaldi_qlm.ragged import Ragged
@@ -28,12 +27,13 @@ from kaldi_qlm.training.network import Network
 from kaldi_qlm.training.povm import PovmNetwork
 from kaldi_qlm.training.qlm import DirectQlm
 from kaldi_qlm.training.recurrent import RecurrentNetwork
+from kaldi_qlm.training.seeding import seeded, training_device
 from kaldi_qlm.training.settings import MOST_PHONES, Settings, settings_for
-from kaldi_qlm.training.spool import Spool, Text
+from kaldi_qlm.training.spool import Text, TextSpool
 from kaldi_qlm.training.teacher import taught
 from kaldi_qlm.training.unitary import Codes, UnitaryQlm, codes_from
 
-# A batch of the dev text has at most this many symbols, and this many times fewer than it has probabilities.
+# A batch of the dev text has at most this many symbols, and this many probabilities: symbols times vocabulary.
 _DEV_BATCH_SYMBOLS, _DEV_BATCH_CHANCES = 20_000, 2**24
 # In nats per token.
 _MOST_FACTORING_LOSS = 0.02
@@ -87,9 +87,9 @@ def train(
         raise InputError("a teacher must read in the direction of the model that it teaches")
     if backwards and changes.get("carry_state"):
         raise InputError("a state can be carried only from left to right")
-    place = TorchDevice(device or default_device()).place
+    place = training_device(device)
     order = slice(None, None, -1 if backwards else 1)
-    spool = Spool(unbracketed(sentence)[order] for sentence in text)
+    spool = TextSpool(unbracketed(sentence)[order] for sentence in text)
     vocabulary = choose_vocabulary(spool.counts, words, max_words)
     settings, random = settings_for(kind, len(vocabulary), bool(teachers), **changes), np.random.default_rng(seed)
     dev = None if dev_text is None else encode_dev((unbracketed(one)[order] for one in dev_text), vocabulary)
@@ -103,8 +103,7 @@ def train(
         epochs, steps = partial(network.batches, corpus, random=random), network.steps(corpus)
         return fit(network, network.optimiser(), epochs, steps, dev_loss, network.settings, observer, saving)
 
-    with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []):
-        torch.manual_seed(seed)
+    with seeded(place, seed):
         network = _network(kind, vocabulary, corpus, settings, codes).to(place)
         unitary = _unitary(vocabulary, corpus, settings, codes).to(place) if settings.form == "unitary" else None
         fingerprint = _fingerprint((kind, settings, seed, codes), corpus.sentences, dev)
@@ -124,10 +123,6 @@ def train(
                 history, best = [*history, factored], factored
     model = build_model(network.kind, vocabulary, network.weights(), backwards)
     return Training(model, settings, seed, history, best, path)
-
-
-def default_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def _best(history: list[Epoch]) -> Epoch:
