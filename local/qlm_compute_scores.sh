@@ -9,23 +9,14 @@ ensure_normalized_probs=false
 rnnlm_ver=rnnlm-0.3e
 # End configuration section.
 
+help_message="Usage: $0 [--num-threads <n>] <model-dir> <temp-dir> <input-text> <output-scores>"
+
 [ -f path.sh ] && . ./path.sh
 . utils/parse_options.sh
 set -eo pipefail
 
-if [ $# -ne 4 ]; then
-  echo "Usage: $0 [--num-threads <n>] <model-dir> <temp-dir> <input-text> <output-scores>" >&2
-  exit 1
-fi
+[ $# -eq 4 ] || { echo "$help_message" >&2; exit 1; }
 . "$(dirname "$0")/qlm_common.sh"
 
-[ ! "$3" -ef "$4" ] || die "the output $4 is the input; choose another"
 mkdir -p "$2"
-score=(env OPENBLAS_NUM_THREADS=1 kaldi-qlm score "$1" "$3" --jobs "$num_threads")
-if [[ $4 == /dev/std* || $4 == /dev/fd/* ]] || { [ -e "$4" ] && [ ! -f "$4" ]; }; then
-  exec "${score[@]}" >> "$4"
-fi
-output=$(realpath -- "$4")
-trap 'rm -f "$output.$$"' EXIT
-"${score[@]}" > "$output.$$"
-mv "$output.$$" "$output"
+OPENBLAS_NUM_THREADS=1 exec kaldi-qlm score "$1" "$3" --jobs "$num_threads" --output "$4"

@@ -19,23 +19,20 @@ normalize=false
 rnnlm_ver=
 # End configuration section.
 
+help_message="Usage: $0 [options] <old-lang-dir> <model-dir> <data-dir> <input-decode-dir> <output-decode-dir>
+ e.g.: $0 --weight 0.75 data/lang_test_bg exp/qlm data/test exp/tri3/decode_test exp/tri3/decode_test_qlm
+  --weight <w>                 # the model's share of the LM cost; default: 0.5
+  --acwt <scale>               # the acoustic scale to search at; default: 0.1
+  --lattice-prune-beam <beam>  # prune the output
+  --rescore-opts <options>     # for kaldi-qlm rescore, as in '--beam 6' or '--tuned tuned.json'
+  --cmd <run.pl|queue.pl [options]>, --num-threads <n>, --skip-scoring <true|false>"
+
 echo "$0 $*"
 [ -f path.sh ] && . ./path.sh
 . utils/parse_options.sh
 set -eo pipefail
 
-if [ $# -ne 5 ]; then
-  cat >&2 <<END
-Usage: $0 [options] <old-lang-dir> <model-dir> <data-dir> <input-decode-dir> <output-decode-dir>
- e.g.: $0 --weight 0.75 data/lang_test_bg exp/qlm data/test exp/tri3/decode_test exp/tri3/decode_test_qlm
-  --weight <w>                 # the model's share of the LM cost; default: 0.5
-  --acwt <scale>               # the acoustic scale to search at; default: 0.1
-  --lattice-prune-beam <beam>  # prune the output
-  --rescore-opts <options>     # for kaldi-qlm rescore, as in "--beam 6" or "--tuned tuned.json"
-  --cmd <run.pl|queue.pl [options]>, --num-threads <n>, --skip-scoring <true|false>
-END
-  exit 1
-fi
+[ $# -eq 5 ] || { echo "$help_message" >&2; exit 1; }
 . "$(dirname "$0")/qlm_common.sh"
 
 # The defaults would override tuned weights.

@@ -18,25 +18,22 @@ keep_ali=true
 rnnlm_ver=rnnlm-0.3e
 # End configuration section.
 
-echo "$0 $*"
-[ -f path.sh ] && . ./path.sh
-. utils/parse_options.sh
-set -eo pipefail
-
-if [ $# -ne 6 ]; then
-  cat >&2 <<END
-Usage: $0 [options] <weight> <old-lang-dir> <model-dir> <data-dir> <input-decode-dir> <output-decode-dir>
+help_message="Usage: $0 [options] <weight> <old-lang-dir> <model-dir> <data-dir> <input-decode-dir> <output-decode-dir>
  e.g.: $0 --N 10000 0.75 data/lang_test_bg exp/qlm data/test exp/tri3/decode_test exp/tri3/decode_test_qlm
   --N <n>                   # default: 10
   --inv-acwt <lmwt>         # the LM weight at which the N best are taken; default: 12
   --use-phi <true|false>    # true if steps/lmrescore.sh made the input
   --test <true|false>       # write the N best with their old costs, and stop
   --stage <n>               # 1 to 8 rescore, which is one step here; 9 only scores
-  --rescore-opts <options>  # for kaldi-qlm rescore, as in "--lattice-beam 10"
-  --cmd <run.pl|queue.pl [options]>, --num-threads <n>, --skip-scoring <true|false>
-END
-  exit 1
-fi
+  --rescore-opts <options>  # for kaldi-qlm rescore, as in '--lattice-beam 10'
+  --cmd <run.pl|queue.pl [options]>, --num-threads <n>, --skip-scoring <true|false>"
+
+echo "$0 $*"
+[ -f path.sh ] && . ./path.sh
+. utils/parse_options.sh
+set -eo pipefail
+
+[ $# -eq 6 ] || { echo "$help_message" >&2; exit 1; }
 . "$(dirname "$0")/qlm_common.sh"
 
 weight=$1

@@ -12,23 +12,20 @@ num_threads=1
 use_gpu=false
 # End configuration section.
 
+help_message="Usage: $0 [options] <data-dir> <model-dir>
+ e.g.: $0 --dev data/dev data/train exp/qlm
+  --kind <kind>           # qlm, lstm, rnn or tslm; default: qlm
+  --dev <data-dir>        # for early stopping; by default some training text is held out
+  --seed <n>
+  --train-opts <options>  # for kaldi-qlm train, as in '--size 20'
+  --cmd <run.pl|queue.pl [options]>, --num-threads <n>, --use-gpu <true|false>"
+
 echo "$0 $*"
 [ -f path.sh ] && . ./path.sh
 . utils/parse_options.sh
 set -eo pipefail
 
-if [ $# -ne 2 ]; then
-  cat >&2 <<END
-Usage: $0 [options] <data-dir> <model-dir>
- e.g.: $0 --dev data/dev data/train exp/qlm
-  --kind <kind>           # qlm, lstm, rnn or tslm; default: qlm
-  --dev <data-dir>        # for early stopping; by default some training text is held out
-  --seed <n>
-  --train-opts <options>  # for kaldi-qlm train, as in "--size 20"
-  --cmd <run.pl|queue.pl [options]>, --num-threads <n>, --use-gpu <true|false>
-END
-  exit 1
-fi
+[ $# -eq 2 ] || { echo "$help_message" >&2; exit 1; }
 . "$(dirname "$0")/qlm_common.sh"
 
 need_files "$1/text" ${dev:+"$dev/text"}

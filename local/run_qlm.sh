@@ -18,14 +18,7 @@ num_threads=1
 use_gpu=false
 # End configuration section.
 
-echo "$0 $*"
-[ -f path.sh ] && . ./path.sh
-. utils/parse_options.sh
-set -eo pipefail
-
-if [ $# -ne 0 ]; then
-  cat >&2 <<END
-Usage: $0 [options]
+help_message="Usage: $0 [options]
   --kind <kind>            # qlm, lstm, rnn or tslm; default: qlm
   --model <model-dir>      # use this model instead of training exp/<kind>
   --suffix <name>          # of the outputs; default: the model directory's name
@@ -34,10 +27,14 @@ Usage: $0 [options]
   --lang <lang-dir>        # default: data/lang_test_bg; decode_<set>_<x> takes data/lang_test_<x> if that exists
   --decodes <pattern>      # default: 'exp/*/decode*'
   --train-opts <options>   # for kaldi-qlm train
-  --cmd <run.pl|queue.pl [options]>, --num-threads <n>, --use-gpu <true|false>, --skip-scoring <true|false>
-END
-  exit 1
-fi
+  --cmd <run.pl|queue.pl [options]>, --num-threads <n>, --use-gpu <true|false>, --skip-scoring <true|false>"
+
+echo "$0 $*"
+[ -f path.sh ] && . ./path.sh
+. utils/parse_options.sh
+set -eo pipefail
+
+[ $# -eq 0 ] || { echo "$help_message" >&2; exit 1; }
 here=$(dirname "$0")
 . "$here/qlm_common.sh"
 need_files "$lang/words.txt"
@@ -67,6 +64,7 @@ flaw() {
 
 inputs=() notes=()
 for decode in $decodes; do
+  decode=${decode%/}
   if [ ! -d "$decode" ] || [[ $decode == *.si ]] || is_rescored "$decode" || [ -e "$decode/log/qlm_rescore.1.log" ]; then
     continue
   fi
@@ -96,7 +94,7 @@ declare -A scored
 for decode in "${inputs[@]}"; do
   identify "$decode"
   output=${decode}_$suffix
-  echo "$0: rescoring $decode into $output"
+  echo "$0: rescoring $decode into $output; its old LM is taken to be that of $decode_lang"
   rescore_jobs G.fst "$decode_lang" "$model" "$decode" "$output" --weight "$weight" ${nbest:+--nbest "$nbest"}
   if $skip_scoring; then
     scored[$decode]=-

@@ -100,9 +100,17 @@ def test_single_jobs_into_one_output_keep_each_other(recipe, cli, tmp_path):
         cli("rescore", recipe.lang, recipe.qlm, recipe.decode, tmp_path / "out", "--job", job)
     assert [key for key, _ in DecodeDirectory(tmp_path / "out")] == [key for key, _ in recipe.utterances]
 
-    (shutil.copytree(recipe.decode, tmp_path / "in") / "lat.2.gz").unlink()
-    cli("rescore", recipe.lang, recipe.qlm, tmp_path / "in", tmp_path / "out", "--job", 2, "--keep-going")
-    assert sorted(path.name for path in (tmp_path / "out").glob("*.gz")) == ["lat.1.gz", "lm_costs.1.gz"]
+
+def test_a_single_job_leaves_nothing_stale_in_its_output(recipe, cli, tmp_path):
+    decode, output = shutil.copytree(recipe.decode, tmp_path / "in"), tmp_path / "out"
+    command = "rescore", recipe.lang, recipe.qlm, decode, output
+    cli(*command)
+    assert "its other jobs are from another" in cli(*command, "--job", 2, "--weight", 0.1, fails=True).err
+    (decode / "lat.2.gz").unlink()
+    (output / "wer_9").touch()
+    assert "score it again" in cli(*command, "--job", 2, "--keep-going").err
+    assert sorted(path.name for path in output.glob("*.gz")) == ["lat.1.gz", "lm_costs.1.gz"]
+    assert f"missing: {decode}/lat.2.gz" in cli("gather", output, tmp_path / "joined").err
 
 
 def test_lattices_are_never_overwritten(recipe, cli, tmp_path):

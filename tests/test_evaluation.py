@@ -76,6 +76,13 @@ def test_missing_utterances_need_a_mode(gap, recipe, cli, tmp_path):
         )
 
 
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_hypotheses_may_share_stdout_with_the_result(name, recipe, cli, tmp_path):
+    command = "evaluate", recipe.lang, recipe.text, recipe.decode, "--lmwt", 9, "--hypotheses"
+    result = cli(*command, tmp_path / "hypotheses").out
+    assert cli(*command, name).out == (tmp_path / "hypotheses").read_text("utf-8") + result
+
+
 def test_filters(recipe, cli):
     both, hypotheses = "sed 's/ b\\b//g'", "sed 's/ c\\b/ d d/g'"
     command = "evaluate", recipe.lang, recipe.text, recipe.decode, "--lmwt", 4, "--json"

@@ -120,6 +120,14 @@ def test_a_narrow_search_keeps_every_path_and_its_best_path_is_exact(beam, recip
         assert best.graph == pytest.approx(exact[tuple(best.transition_ids)][1], abs=5e-3)
 
 
+def test_a_rescored_directory_brings_its_lm_into_python(recipe, cli, tmp_path):
+    cli("rescore", recipe.lang, recipe.qlm, recipe.decode, tmp_path / "out", "--weight", 1, "--beam", 1000)
+    rescorer = Rescorer(recipe.lang, [recipe.qlm], Weighting((1.0,)), Options(beam=1000))
+    once = DecodeDirectory(tmp_path / "out")
+    for (_, expected), (_, again) in zip(once, rescorer(once), strict=True):
+        assert best_path(again).graph == pytest.approx(best_path(expected).graph, abs=5e-3)
+
+
 @ROUTES
 def test_untidy_lattices_are_rescored_path_by_path(route, recipe, utterances):
     """Epsilons, dead ends, several final states, equal word sequences, states in no order."""

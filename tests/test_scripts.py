@@ -189,7 +189,9 @@ def test_a_first_pass_is_never_overwritten(damage, s5):
 def test_compute_scores(s5, cli):
     bash(s5, "local/qlm_compute_scores.sh --ensure-normalized-probs true exp/model temp data/test/text scores")
     assert (s5 / "scores").read_text() == cli("score", s5 / "exp/model", s5 / "data/test/text").out
-    assert "is the input" in bash(s5, "local/qlm_compute_scores.sh exp/model temp scores ./scores", fails=True)
+    for output in ("./scores", "exp/model/model.json"):
+        command = f"local/qlm_compute_scores.sh exp/model temp scores {output}"
+        assert "would overwrite the input" in bash(s5, command, fails=True)
     bash(s5, "local/qlm_compute_scores.sh exp/model temp absent scores", fails=True)
     assert (s5 / "scores").read_text() == bash(
         s5, "local/qlm_compute_scores.sh exp/model temp data/test/text /dev/stdout"
@@ -201,8 +203,8 @@ def test_run_qlm_finds_trains_rescores_and_reports(s5, cli):
         shutil.copytree(s5 / "exp/one/decode_test", s5 / "exp" / name)
     (s5 / "exp/one/final.mdl").touch()
     (s5 / "exp/two/decode_dev/lat.2.gz").unlink()
-    for _ in range(2):
-        output = bash(s5, "local/run_qlm.sh --train-opts '--size 3 --epochs 1'")
+    for options in ("", "--decodes 'exp/*/decode*/'"):
+        output = bash(s5, f"local/run_qlm.sh --train-opts '--size 3 --epochs 1' {options}")
     assert (s5 / "submitted").read_text().count("kaldi-qlm train") == 1
     assert "exp/two/decode_dev is incomplete and was left out: lat.2.gz is missing" in output
     made = sorted(str(path.parent.relative_to(s5 / "exp")) for path in s5.glob("exp/*/*/rescoring.json"))
@@ -249,6 +251,11 @@ def test_kaldis_scripts_pick_the_same_paths(theirs, ours, options, margin, timit
             assert first.words == best_path(expected[key]).words, key
             clear += 1
     assert clear >= 20
+
+
+def test_each_script_has_help(timit_s5):
+    for script in timit_s5.glob("local/*qlm*.sh"):
+        assert script.name == "qlm_common.sh" or "\nUsage: " in "\n" + bash(timit_s5, f"{script} --help")
 
 
 def test_kaldis_own_scoring_and_results_read_our_output(timit_s5, cli):

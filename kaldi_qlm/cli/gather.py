@@ -3,6 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from kaldi_qlm.cli.output import note_caveats
+
 
 def command(
     parts: Annotated[list[Path], Argument(metavar="PART...", help="The output of each `rescore --job N`.")],
@@ -14,4 +16,5 @@ def command(
     from kaldi_qlm.formats.overwriting import refuse_overwriting
 
     refuse_overwriting(parts, [output])
-    gather(parts, output, force)
+    record = gather(parts, output, force)
+    note_caveats(output, record["missing_files"], record["unchanged"].values())

@@ -2,9 +2,11 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from glob import glob
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -13,6 +15,17 @@ if TYPE_CHECKING:
 
 def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def note_caveats(output: str | Path, missing_files: Iterable[str], unchanged: Iterable[str]) -> None:
+    """What the user must know of a decode that has just been written."""
+    for file in missing_files:
+        note(f"missing: {file}")
+    for reason in unchanged:
+        note(f"unchanged: {reason}")
+    # Unlike Path's own, this glob takes any specifier for a directory that does not exist.
+    if any(glob(pattern, root_dir=output) for pattern in ("wer_[0-9]*", "score_[0-9]*")):  # noqa: PTH207
+        note(f"The scores in {output} are those of its earlier lattices; score it again.")
 
 
 def print_json(content: object) -> None:

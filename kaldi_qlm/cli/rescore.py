@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from kaldi_qlm.cli import parameters as p
-from kaldi_qlm.cli.output import note, progress_bar
+from kaldi_qlm.cli.output import note, note_caveats, progress_bar
 from kaldi_qlm.rescoring.options import Options
 
 
@@ -53,9 +53,6 @@ def command(
         report = rescore_decode(
             rescorer, p.open_decode(source, holds, job), output, keep_going, lambda: update(advance=1)
         )
-    for file in report.missing_files:
-        note(f"missing: {file}")
-    for reason in report.unchanged.values():
-        note(f"unchanged: {reason}")
+    note_caveats(output, report.missing_files, report.unchanged.values())
     unchanged = f", and passed {len(report.unchanged)} through unchanged" if report.unchanged else ""
     note(f"Rescored {report.rescored} utterances into {output}{unchanged}.")

@@ -13,6 +13,7 @@ from kaldi_qlm.formats.scratch import leftovers, naming_full_disk, scratch_name,
 Group = dict[Path, Path]
 
 _BUFFER = 1 << 18
+_STANDARD = {"/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}
 
 
 @contextmanager
@@ -44,7 +45,9 @@ def atomic_file(path: Path, group: Group | None = None) -> Iterator[BinaryIO]:
             for leftover in leftovers(path.parent, path):
                 leftover.unlink(missing_ok=True)
             path = group.setdefault(path, path.with_name(scratch_name(path)))
-        with path.open("wb" if is_replaced else "ab", _BUFFER) as stream:
+        # Opened anew, our own stdout would have a second position in its file, and write over itself.
+        target = os.dup(_STANDARD[str(path)]) if str(path) in _STANDARD else path
+        with open(target, "wb" if is_replaced else "ab", _BUFFER) as stream:  # noqa: PTH123
             yield cast(BinaryIO, stream)
 
 

@@ -15,7 +15,8 @@ from kaldi_qlm.lattice import END, Lattice
 
 class DecodeDirectory(DecodeLayout):
     def __iter__(self) -> Iterator[Utterance]:
-        return (utterance for job in self.jobs() for utterance in self.read_job(job))
+        """With the LM costs that the directory records, so that a second rescoring takes the right ones out."""
+        return (utterance for job in self.jobs() for utterance in self.read_job(job, with_lm=True))
 
     def read_job(self, job: int, with_lm: bool = False) -> Iterator[Utterance]:
         """With `with_lm`, each lattice has one LM column if the directory records what it holds."""
@@ -29,7 +30,8 @@ class DecodeDirectory(DecodeLayout):
             if not (utterance and costs and utterance[0] == costs[0] and _fits(utterance[1], costs[1])):
                 raise InputError(
                     f"{self.lattice_file(job)}: utterance {(utterance or costs)[0]}: the lattice has changed since "
-                    f"it was rescored, so the LM in it is unknown; remove {RECORD} to take LANG's out instead"
+                    f"it was rescored, so the LM in it is unknown; if a new decoding wrote it, remove {RECORD}; "
+                    "if not, rescore the first pass again, and prune with --lattice-beam"
                 )
             yield utterance[0], _with_lm(utterance[1], costs[1])
 

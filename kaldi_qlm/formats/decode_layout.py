@@ -18,7 +18,6 @@ NUM_JOBS, RECORD, LATTICES = "num_jobs", "rescoring.json", "lat.*.gz"
 # In the order in which they appear.
 DECODE_FILES = RECORD, "lm_costs.*.gz", LATTICES, NUM_JOBS
 _MOST_JOBS = 100_000
-_SAME_IN_ALL_JOBS = "input", "holds", "search"
 
 
 class DecodeLayout:
@@ -67,6 +66,15 @@ class DecodeLayout:
         except (ValueError, TypeError, KeyError):
             raise InputError(f"{file}: the file is damaged; rescore into this directory again") from None
 
+    def check_fits(self, job: int, record: Mapping[str, object]) -> None:
+        """Raise unless the other jobs here are of the rescoring that `record` describes."""
+        others = {*self.path.glob(LATTICES)} - {self.lattice_file(job)}
+        if others and (own := self.record()) and not _same_rescoring(own, record):
+            raise InputError(
+                f"{self.path}: its other jobs are from another `kaldi-qlm rescore` command; "
+                "remove their lat.N.gz, or choose another output"
+            )
+
     def finish(self, num_jobs: int, record: Mapping[str, object]) -> None:
         (self.path / RECORD).write_text(json.dumps(record, indent=1) + "\n")
         (self.path / NUM_JOBS).write_text(f"{num_jobs}\n")
@@ -82,14 +90,14 @@ class DecodeLayout:
         return atomic_directory(self.path, DECODE_FILES, only)
 
 
-def gather(parts: Sequence[str | Path], output: str | Path, force: bool = False) -> None:
-    """Join the directories that single jobs of one rescoring wrote."""
+def gather(parts: Sequence[str | Path], output: str | Path, force: bool = False) -> dict:
+    """Join the directories that single jobs of one rescoring wrote, and give the record of the whole."""
     layouts = [*map(DecodeLayout, parts)]
     jobs, record = layouts[0].jobs(), layouts[0].record() or {}
     holders: dict[int, DecodeLayout] = {}
     for layout in layouts:
         own = layout.record()
-        if not own or layout.jobs() != jobs or any(own.get(key) != record.get(key) for key in _SAME_IN_ALL_JOBS):
+        if not own or layout.jobs() != jobs or not _same_rescoring(own, record):
             raise InputError(f"{layout.path}: this is not from the same `kaldi-qlm rescore` command as {parts[0]}")
         holders |= {job: layout for job in jobs if layout.has_job(job)}
         record["unchanged"] |= own["unchanged"]
@@ -104,3 +112,8 @@ def gather(parts: Sequence[str | Path], output: str | Path, force: bool = False)
             shutil.copyfile(layout.lattice_file(job), whole.lattice_file(job))
             shutil.copyfile(layout.costs_file(job), whole.costs_file(job))
         whole.finish(len(jobs), record)
+    return record
+
+
+def _same_rescoring(record: Mapping[str, object], other: Mapping[str, object]) -> bool:
+    return all(json.dumps(record.get(key)) == json.dumps(other.get(key)) for key in ("input", "holds", "search"))

@@ -132,11 +132,13 @@ class Decode:
 
 
 def write_decode(output: Location, entries: Iterable[Entry], source: Decode, record: Mapping[str, object]) -> None:
-    """Write a table, or a decode directory with the jobs of `source`. `record` is read last of all."""
+    """Write a table, or a decode directory with the jobs of `source`. `record` may grow until the end."""
     refuse_overwriting([source.location], [output])
     if not _names_directory(output):
         write_lattices(output, (entry[:2] for entry in entries))
         return
+    if source.only_job:
+        DecodeDirectory(output).check_fits(source.only_job, record)
     with DecodeDirectory(output).replacement(source.only_job) as staging:
         directory = DecodeDirectory(staging)
         for job, group in groupby(entries, lambda entry: entry.job):

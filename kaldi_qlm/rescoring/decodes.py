@@ -34,7 +34,7 @@ def rescore_decode(
         )
     check_old_lm_is_known(rescorer, decode)
     report = Report(missing_files=[*map(str, decode.missing)])
-    record: dict[str, object] = {}
+    record = _record(rescorer, decode) | {"unchanged": report.unchanged, "missing_files": report.missing_files}
 
     def note_failure(entry: Entry, reason: str) -> None:
         report.unchanged[entry.key] = f"{entry.place}: {reason}"
@@ -48,7 +48,6 @@ def rescore_decode(
             yield entry
         if report.unchanged and not report.rescored:
             raise InputError(f"no lattice could be rescored: {next(iter(report.unchanged.values()))}")
-        record.update(_record(rescorer, decode), unchanged=report.unchanged, missing_files=report.missing_files)
 
     write_decode(output, entries(), decode, record)
     return report
