@@ -86,7 +86,7 @@ rescore_jobs() {
   num_jobs=$(jobs_of "$in")
   [[ $num_jobs =~ ^[1-9][0-9]*$ ]] || die "$in/num_jobs does not hold a number"
   [ ! "$in" -ef "$out" ] || die "the output $out is the input; choose another"
-  for file in "$out"/{lat.*.gz,wer_[0-9]*,score_[0-9]*}; do
+  for file in "$out"/{lat.*.gz,[wc]er_[0-9]*,score_[0-9]*,scoring_kaldi}; do
     [ ! -e "$file" ] || is_rescored "$out" || die "$out holds a first pass; choose another output"
   done
   # A directory that kaldi-qlm wrote says itself which LM it holds.
@@ -106,7 +106,7 @@ rescore_jobs() {
   rm -rf "$out/qlm_jobs"
   submit "$workers" "JOB=1:$num_jobs" "$out/log" qlm_rescore.JOB.log -- rescore "${arguments[@]}" --jobs "$workers"
   # Old scores go with the old lattices, or RESULTS would show them.
-  rm -rf "$out"/{wer_[0-9]*,score_[0-9]*}
+  rm -rf "$out"/{[wc]er_[0-9]*,score_[0-9]*,scoring_kaldi}
   kaldi-qlm gather --force "$out"/qlm_jobs/* "$out"
   rm -r "$out/qlm_jobs"
 }

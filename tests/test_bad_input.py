@@ -101,11 +101,15 @@ def test_single_jobs_into_one_output_keep_each_other(recipe, cli, tmp_path):
     assert [key for key, _ in DecodeDirectory(tmp_path / "out")] == [key for key, _ in recipe.utterances]
 
 
-def test_a_single_job_leaves_nothing_stale_in_its_output(recipe, cli, tmp_path):
+def test_a_single_job_leaves_nothing_stale_in_its_output(recipe, cli, random, tmp_path):
     decode, output = shutil.copytree(recipe.decode, tmp_path / "in"), tmp_path / "out"
-    command = "rescore", recipe.lang, recipe.qlm, decode, output
+    command = "rescore", recipe.lang, shutil.copytree(recipe.qlm, tmp_path / "model"), decode, output
     cli(*command)
-    assert "its other jobs are from another" in cli(*command, "--job", 2, "--weight", 0.1, fails=True).err
+    for options in (("--weight", 0.1), ("--lattice-beam", 1)):
+        assert "its other jobs are from another" in cli(*command, "--job", 2, *options, fails=True).err
+    save_model(tmp_path / "model", random_model("qlm", random))
+    assert "its other jobs are from another" in cli(*command, "--job", 2, fails=True).err
+    command = "rescore", recipe.lang, recipe.qlm, f"{decode}/", output
     (decode / "lat.2.gz").unlink()
     (output / "wer_9").touch()
     assert "score it again" in cli(*command, "--job", 2, "--keep-going").err
@@ -122,7 +126,10 @@ def test_lattices_are_never_overwritten(recipe, cli, tmp_path):
         (ours, tmp_path / "link", "overwrite the input"),
         (first_pass, f"ark:{first_pass}/lat.2.gz", "overwrite the input"),
         (f"ark:gunzip -c {ours}/lat.*.gz |", ours, "overwrite the input"),
-        (first_pass, f"ark:| gzip >{first_pass}/lat.2.gz", "overwrite the input"),
+        *(
+            (first_pass, f"ark:| {writing}{first_pass}/lat.2.gz", "overwrite the input")
+            for writing in ("gzip >", "gzip >> ", "gzip >| ", "gzip>", "cp /dev/stdin ", "dd of=")
+        ),
         (first_pass, f"ark:| tee -a other '{first_pass}/lat.2.gz'", "overwrite the input"),
         (first_pass, f"ark:| lattice-copy ark:- 'ark:| gzip > {first_pass}/lat.2.gz'", "overwrite the input"),
         (first_pass, f'ark:| lattice-copy ark:- "ark,scp:other,{first_pass}/lat.2.gz"', "overwrite the input"),
@@ -142,12 +149,17 @@ def test_an_output_command_may_read_an_input(recipe, cli, tmp_path):
 
 def test_lattices_that_were_passed_through_need_the_first_old_lm_again(recipe, cli, random, tmp_path):
     save_model(tmp_path / "small", random_model("qlm", random, SYMBOLS[:-1]))
-    decode = write_decode(tmp_path / "in", [("plain", one_word(1)), ("odd", one_word(5))])
+    decode = write_decode(
+        tmp_path / "in", [(key, one_word(5 if key == "odd" else 1)) for key in ("a", "b", "c", "odd")]
+    )
     old_lm = "--old-lm", recipe.arpa, "--phi"
-    cli("rescore", recipe.lang, tmp_path / "small", decode, tmp_path / "once", *old_lm, "--keep-going")
+    for job in (2, 1):
+        options = *old_lm, "--keep-going", "--job", job
+        cli("rescore", recipe.lang, tmp_path / "small", decode, tmp_path / "once", *options)
     again = "rescore", recipe.lang, recipe.qlm, tmp_path / "once", tmp_path / "twice"
-    for wrong in ((), old_lm[:2]):
-        assert f"still hold {recipe.arpa}; name it with --old-lm, and pass --phi" in cli(*again, *wrong, fails=True).err
+    for wrong in ((), ("--phi",), old_lm[:2]):
+        message = cli(*again, *wrong, fails=True).err
+        assert f"still holds {recipe.arpa}; name that with --old-lm, and pass --phi" in message
     cli(*again, *old_lm)
     cli("rescore", recipe.lang, recipe.qlm, decode, tmp_path / "direct", *old_lm)
     twice, direct = (dict(DecodeDirectory(tmp_path / name))["odd"].graph for name in ("twice", "direct"))

@@ -158,6 +158,12 @@ def test_tuned_weights_follow_their_models_however_the_paths_are_written(models,
     assert Weighting.read(tmp_path / "tuned", models).weights == weights
 
 
+def test_tuned_weights_follow_a_model_under_another_name(recipe, tmp_path):
+    Weighting((1, 2)).write(tmp_path / "tuned", [recipe.qlm, recipe.arpa])
+    (tmp_path / "qlm").symlink_to(recipe.arpa)
+    assert Weighting.read(tmp_path / "tuned", [tmp_path / "qlm", recipe.root / "rnn"]).weights == (2, 1)
+
+
 def test_compare_agrees_with_kaldis_oracle_and_bootstrap(recipe, cli, tmp_path):
     lang, text = recipe.lang, recipe.text
     command = "compare", lang, text, recipe.decode, recipe.decode, "--lmwt", 20, "--lmwt", 2, "--json"

@@ -174,9 +174,9 @@ def test_names_stay_text(cmd, s5):
 
 def test_the_output_of_kaldis_rescoring_is_replaced_with_its_scores(s5):
     output = shutil.copytree(s5 / "exp/one/decode_test", s5 / "exp/one/out")
-    bash(output, "mkdir log; touch log/rescorelm.1.log wer_9")
+    bash(output, "mkdir log scoring_kaldi; touch log/rescorelm.1.log wer_9 cer_9")
     bash(s5, f"local/qlm_rescore.sh {ARGUMENTS}")
-    assert search_of(output)["weights"] == [0.5] and [file.name for file in output.glob("wer_*")] == ["wer_5"]
+    assert search_of(output)["weights"] == [0.5] and [file.name for file in output.glob("*[rg]_*")] == ["wer_5"]
 
 
 @pytest.mark.parametrize("damage", ["true", "rm lat.1.gz", "rm lat.*; touch wer_9"])

@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kaldi_qlm.training.loop import Epoch
 
+# What Kaldi's scoring scripts leave in a decode directory.
+_SCORES = "[wc]er_[0-9]*", "score_[0-9]*", "scoring_kaldi"
+
 
 def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
@@ -24,7 +27,7 @@ def note_caveats(output: str | Path, missing_files: Iterable[str], unchanged: It
     for reason in unchanged:
         note(f"unchanged: {reason}")
     # Unlike Path's own, this glob takes any specifier for a directory that does not exist.
-    if any(glob(pattern, root_dir=output) for pattern in ("wer_[0-9]*", "score_[0-9]*")):  # noqa: PTH207
+    if any(glob(pattern, root_dir=output) for pattern in _SCORES):  # noqa: PTH207
         note(f"The scores in {output} are those of its earlier lattices; score it again.")
 
 

@@ -5,6 +5,7 @@ and arc by arc in `lm_costs.N.gz`. That is what a second rescoring takes out.
 """
 
 import json
+import os
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -60,7 +61,9 @@ class DecodeLayout:
         if not (file := self.path / RECORD).exists():
             return None
         try:
-            record = {"holds": [], "unchanged": {}, "missing_files": [], **json.loads(file.read_bytes())}
+            record: dict = {"input": "", "holds": [], "search": {}, "unchanged": {}, "missing_files": []}
+            record |= json.loads(file.read_bytes())
+            record["search"] = {**record["search"]}
             record["holds"] = [{**part, "weight": float(part["weight"])} for part in record["holds"]]
             return record | {"unchanged": {**record["unchanged"]}, "missing_files": [*record["missing_files"]]}
         except (ValueError, TypeError, KeyError):
@@ -115,5 +118,15 @@ def gather(parts: Sequence[str | Path], output: str | Path, force: bool = False)
     return record
 
 
-def _same_rescoring(record: Mapping[str, object], other: Mapping[str, object]) -> bool:
-    return all(json.dumps(record.get(key)) == json.dumps(other.get(key)) for key in ("input", "holds", "search"))
+def agree(part: Mapping[str, object], other: Mapping[str, object]) -> bool:
+    """Two records of a search or an LM, in all that both tell. A checksum tells more than a name."""
+    keys = {key for key in part.keys() & other.keys() if key != "checksum" or (part[key] and other[key])}
+    if "checksum" in keys:
+        keys.discard("lm")
+    return all(json.dumps(part[key]) == json.dumps(other[key]) for key in keys)
+
+
+def _same_rescoring(record: Mapping, other: Mapping) -> bool:
+    inputs = {os.path.realpath(str(one["input"])) for one in (record, other)}
+    ours, theirs = ([one["search"], *one["holds"]] for one in (record, other))
+    return len(inputs) == 1 and len(ours) == len(theirs) and all(map(agree, ours, theirs))

@@ -18,9 +18,8 @@ _FILES_IN_USE = (
     *("words.txt", "G.fst", "G.carpa", "model.json", "weights.safetensors", "rnnlm", "unk.probs"),
     *("words", "lm_cost", "lmwt.withlm", "ac_cost", "acwt", "ali"),
 )
-# What a command writes to: a redirection, a specifier that is no pipe, or the arguments of tee.
-_WORD = r"""(?:"[^"]*"|'[^']*'|[^\s|'"]+)"""
-_TARGET = re.compile(rf"""(?:>\s*|\b(?:ark|scp)[\w,]*:){_WORD}|(["'])(?:ark|scp)[^|]*?\1|\btee\b[^|]*""")
+# A redirection; or else what a command only reads: its programs, and the symbol table.
+_REDIRECTED_OR_READ = re.compile(r"(>[>|&]?\s*\S+)|\|\s*[^\s|<>]+|[^\s>]*words\.txt")
 
 
 def refuse_overwriting(inputs: Sequence[Location | None], outputs: Sequence[Location | None]) -> None:
@@ -52,8 +51,8 @@ def _names(specifier: Location) -> list[Location]:
 
 
 def _written_part(name: Location) -> Location:
-    """A command may well read an input, such as words.txt."""
-    return name if is_file(name) else "| " + " ".join(match[0] for match in _TARGET.finditer(str(name)))
+    """A command may write to any file that it names, but for the few that it plainly reads."""
+    return name if is_file(name) else "| " + _REDIRECTED_OR_READ.sub(lambda match: match[1] or " ", str(name))
 
 
 def _listed(specifier: Location) -> Iterator[str]:
@@ -72,5 +71,6 @@ def _files(names: Iterable[Location]) -> set[Path]:
         else:
             quoted = re.findall(r"""['"](?:ark[\w,]*:)?([^'"]+)""", str(name))
             words = quoted + re.split(r"[\s|<>'\":,]+", str(name))
+            words += [word.partition("=")[2] for word in words]
             files += [file for found in map(glob.glob, words) for file in found if Path(file).is_file()]
     return {Path(file).resolve() for file in files if Path(file).is_file() or Path(file).is_dir()}

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
 from kaldi_qlm.errors import InputError
+from kaldi_qlm.formats.checksum import checksum_of
+from kaldi_qlm.formats.decode_layout import agree
 from kaldi_qlm.formats.decodes import Decode, Entry, write_decode
 from kaldi_qlm.formats.streams import Location
-from kaldi_qlm.models.loading import old_lms_in
 from kaldi_qlm.rescoring.rescorer import Rescorer
 
 
@@ -32,7 +32,6 @@ def rescore_decode(
         raise InputError(
             f"{decode.missing[0]}: the file is missing or empty; run that decoding job again, or pass --keep-going"
         )
-    check_old_lm_is_known(rescorer, decode)
     report = Report(missing_files=[*map(str, decode.missing)])
     record = _record(rescorer, decode) | {"unchanged": report.unchanged, "missing_files": report.missing_files}
 
@@ -41,7 +40,7 @@ def rescore_decode(
 
     def entries() -> Iterator[Entry]:
         for entry in rescorer.rescore(
-            decode.entries(with_lm=True), decode.holds_nbest, note_failure if keep_going else None
+            entries_to_rescore(rescorer, decode), decode.holds_nbest, note_failure if keep_going else None
         ):
             report.rescored += entry.key not in report.unchanged
             progress()
@@ -53,38 +52,40 @@ def rescore_decode(
     return report
 
 
-def check_old_lm_is_known(rescorer: Rescorer, decode: Decode) -> None:
-    if decode.record and decode.record["unchanged"] and decode.record["holds"]:
-        _check_first_lm(rescorer, decode, decode.record["holds"][0])
-    elif decode.record and rescorer.options.old_lm:
-        raise InputError(f"{decode.location}: it was rescored before and records the LM in it; leave out --old-lm")
+def entries_to_rescore(rescorer: Rescorer, decode: Decode) -> Iterator[Entry]:
+    """With the LM costs that the decode records. Raises where another LM would be taken out than the one in them."""
     if not rescorer.options.trust_old_lm and (origin := decode.rescored_origin()):
         raise InputError(
             f"{decode.location}: these lattices were rescored before, and only their directory records the LM in them; "
             f"give {origin} itself, with --job for one file"
         )
+    first = {**decode.record["holds"][0], "weight": 1.0} if decode.record and decode.record["holds"] else {}
+    if rescorer.options.old_lm and not agree(first, _described(rescorer.old_lm.name, 1.0)):
+        raise InputError(f"{decode.location}: it was rescored before and records the LM in it; leave out --old-lm")
+    for entry in decode.entries(with_lm=True):
+        if first and not entry.lattice.lm.shape[1]:
+            if not agree(first, _old_lm(rescorer)):
+                raise InputError(
+                    f"{entry.place}: this lattice was left unchanged, and still holds {first.get('lm')}; "
+                    f"name that with --old-lm, {'and pass' if first.get('phi') else 'without'} --phi"
+                )
+            first = {}
+        yield entry
 
 
-def _check_first_lm(rescorer: Rescorer, decode: Decode, first: dict) -> None:
-    """Lattices that were passed through unchanged still hold the first pass's LM."""
-    options, name, phi = rescorer.options, str(first.get("lm")), first.get("phi", rescorer.options.phi)
-    given = [options.old_lm] if options.old_lm else old_lms_in(rescorer.lang)
-    if given and (Path(name).name not in [Path(path).name for path in given] or phi != options.phi):
-        raise InputError(
-            f"{decode.location}: some lattices were left unchanged, and still hold {name}; "
-            f"name it with --old-lm, {'and pass' if phi else 'without'} --phi"
-        )
+def _described(name: str, weight: float) -> dict:
+    return {"lm": name, "weight": weight, "checksum": checksum_of(name)}
+
+
+def _old_lm(rescorer: Rescorer) -> dict:
+    return _described(rescorer.old_lm.name, 1.0) | {"phi": rescorer.options.phi}
 
 
 def _record(rescorer: Rescorer, decode: Decode) -> dict[str, object]:
-    weights = rescorer.weighting.weights
-    held: list[dict] = (
-        decode.record["holds"]
-        if decode.record
-        else [{"lm": rescorer.old_lm.name, "weight": 1.0, "phi": rescorer.options.phi}]
-    )
+    options, weights = rescorer.options, rescorer.weighting.weights
+    held: list[dict] = decode.record["holds"] if decode.record else [_old_lm(rescorer)]
     taken = sum(weight for one, weight in zip(rescorer.models, weights, strict=True) if one.model.replaces_old_lm)
     holds = [{**part, "weight": round(part["weight"] * (1 - taken), 9)} for part in held]
-    holds += [{"lm": model.name, "weight": weight} for model, weight in zip(rescorer.models, weights, strict=True)]
-    search = {"nbest": rescorer.options.nbest, "beam": rescorer.options.beam, **asdict(rescorer.weighting)}
-    return {"input": str(decode.location), "holds": holds, "search": search}
+    holds += [_described(model.name, weight) for model, weight in zip(rescorer.models, weights, strict=True)]
+    search = {"nbest": options.nbest, "beam": options.beam, "lattice_beam": options.lattice_beam}
+    return {"input": str(decode.location), "holds": holds, "search": search | asdict(rescorer.weighting)}

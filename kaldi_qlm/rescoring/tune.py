@@ -17,7 +17,7 @@ from kaldi_qlm.evaluation.grader import Grader
 from kaldi_qlm.formats.decodes import Decode
 from kaldi_qlm.formats.streams import Location
 from kaldi_qlm.lattice.sweep import Sweep
-from kaldi_qlm.rescoring.decodes import check_old_lm_is_known
+from kaldi_qlm.rescoring.decodes import entries_to_rescore
 from kaldi_qlm.rescoring.rescorer import Rescorer
 from kaldi_qlm.rescoring.weighting import Weighting
 
@@ -39,8 +39,7 @@ class Tuning:
 
 def tune(rescorer: Rescorer, grader: Grader, source: Location | Decode) -> Tuning:
     decode = Decode.of(source)
-    check_old_lm_is_known(rescorer, decode)
-    entries = rescorer.score(grader.usable(decode.entries(with_lm=True)), decode.holds_nbest)
+    entries = rescorer.score(grader.usable(entries_to_rescore(rescorer, decode)), decode.holds_nbest)
     keys, sweeps = list[str](), []
     for batch in batches(entries, lambda entry: entry.lattice.num_arcs, _BATCH_ARCS):
         keys += [entry.key for entry in batch]

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import product, takewhile
+from itertools import product, takewhile, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from kaldi_qlm.errors import InputError
 from kaldi_qlm.formats.atomic import atomic_file
+from kaldi_qlm.formats.checksum import checksum_of
 from kaldi_qlm.lattice import Lattice
 from kaldi_qlm.lattice.core import check_weights
 from kaldi_qlm.models.contract import Model
@@ -41,19 +42,20 @@ class Weighting:
 
     @classmethod
     def read(cls, path: str | Path, models: Sequence[str | Path] = ()) -> "Weighting":
-        """What `tune` wrote. The models get their own weights in any order, as far as their paths tell them apart."""
+        """What `tune` wrote. The models get their own weights in any order."""
         try:
             tuned = json.loads(Path(path).read_bytes())
             weights, names = [*map(float, tuned["weights"])], [Path(name) for name in tuned.get("models", ())]
             if len(names) == len(models) == len(weights):
-                weights = [weights[place] for place in _places([*map(Path, models)], names)]
+                known = [*zip_longest(names, tuned.get("checksums", ()))]
+                weights = [weights[place] for place in _places([*map(Path, models)], known)]
             lists_at = (float(drawn[0]), float(drawn[1])) if (drawn := tuned.get("lists_at")) else None
             return cls(tuple(weights), float(tuned["lmwt"]), float(tuned["penalty"]), lists_at)
         except (ValueError, LookupError, TypeError):
             raise InputError(f"{path}: this is not a result of `kaldi-qlm tune`") from None
 
     def write(self, path: str | Path, models: Sequence[str | Path], **notes: object) -> None:
-        content = {"models": [*map(str, models)], **asdict(self), **notes}
+        content = {"models": [*map(str, models)], "checksums": [*map(checksum_of, models)], **asdict(self), **notes}
         with atomic_file(Path(path)) as stream:
             stream.write(json.dumps(content, indent=1).encode() + b"\n")
 
@@ -76,15 +78,17 @@ class Weighting:
         return replace(lattice, graph=lattice.graph + change, lm=lattice.lm[:, :1] + change[:, None])
 
 
-def _places(paths: list[Path], among: list[Path]) -> list[int]:
-    """Pairs those that end most alike, as a path may be given from another directory. The rest keep their order."""
+def _places(paths: list[Path], tuned: list[tuple[Path, str | None]]) -> list[int]:
+    """Pairs equal checksums first, then the paths that end most alike. The rest keep their order."""
+    checksums = [*map(checksum_of, paths)]
 
-    def shared_parts(pair: tuple[int, ...]) -> int:
-        one, other = (reversed(path.resolve().parts) for path in (paths[pair[0]], among[pair[1]]))
-        return sum(takewhile(bool, map(str.__eq__, one, other)))
+    def likeness(pair: tuple[int, ...]) -> tuple[bool, int]:
+        path, (name, checksum) = paths[pair[0]], tuned[pair[1]]
+        same_parts = map(str.__eq__, reversed(path.parts), reversed(name.parts))
+        return bool(checksum) and checksum == checksums[pair[0]], sum(takewhile(bool, same_parts))
 
     places: dict[int, int] = {}
-    for index, place in sorted(product(range(len(paths)), repeat=2), key=shared_parts, reverse=True):
+    for index, place in sorted(product(range(len(paths)), repeat=2), key=likeness, reverse=True):
         if place not in places.values():
             places.setdefault(index, place)
     return [places[index] for index in range(len(paths))]
