@@ -266,6 +266,13 @@ def test_malformed_tables(tmp_path, content, message):
         read_questions(tmp_path / "table")
 
 
+@pytest.mark.parametrize(("header", "lacking"), [("Question,label", "answer"), ("query,answer", "question")])
+def test_a_header_that_lacks_a_column_is_not_ranked(tmp_path, header, lacking):
+    (tmp_path / "table").write_text(f"{header}\nq,1\n")
+    with pytest.raises(InputError, match=f"line 1: the header must name exactly one column '{lacking}'"):
+        read_questions(tmp_path / "table", labelled=False)
+
+
 def test_a_table_without_labels_is_read_unless_its_third_column_is_text(tmp_path):
     (tmp_path / "table").write_text("q\ta\n")
     assert read_questions(tmp_path / "table", labelled=False) == [Question("q", ["a"])]

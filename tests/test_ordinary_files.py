@@ -319,6 +319,13 @@ def test_an_rnnlm_in_text(name, recipe, cli, random, tmp_path):
     )
 
 
+def test_an_rnnlm_that_cannot_be_read_names_its_own_cause(recipe, cli, random, tmp_path):
+    returns = random_rnnlm(random).replace(b"\n", b"\r")
+    for content, cause in ((returns, "carriage return"), (returns[:9], "no line"), (b"", "no line")):
+        (tmp_path / "rnnlm").write_bytes(content)
+        assert cause in cli("score", tmp_path, recipe.text, fails=True).err
+
+
 def test_ranges_in_a_script_file_are_kaldis(random, tmp_path):
     with feature_writer(f"ark:{tmp_path}/two  spaces") as write:
         write("u", random.normal(size=(9, 4)).astype(np.float32))

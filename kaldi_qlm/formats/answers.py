@@ -67,7 +67,8 @@ def _named_rows(rows: Iterator[_Row], needed: tuple[str, ...]) -> Iterator[tuple
     if not (head := [*islice(rows, _ROWS_TO_JUDGE_BY)]):
         return
     number, cells = head[0]
-    names = _header(cells)
+    # A header that lacks a column, or has another name for it, is still no question.
+    names = _names(cells) if any(map(str.__eq__, map(str.lower, cells), _COLUMNS)) else _header(cells)
     if not names and (late := next((number for number, cells in head if _header(cells)), None)):
         raise InputError(f"line {late}: there are rows above this header; remove them")
     if names and (wrong := [name for name in needed if names.count(name) != 1]):
@@ -92,9 +93,13 @@ def _named_rows(rows: Iterator[_Row], needed: tuple[str, ...]) -> Iterator[tuple
 
 def _header(cells: list[str]) -> list[str] | None:
     """The columns' names, if this row is a header."""
-    plain = (cell.lower().replace(" ", "").replace("_", "") for cell in cells)
-    names = [_SYNONYMS.get(name, name) for name in plain]
+    names = _names(cells)
     return names if "question" in names and "answer" in names else None
+
+
+def _names(cells: list[str]) -> list[str]:
+    plain = (cell.lower().replace(" ", "").replace("_", "") for cell in cells)
+    return [_SYNONYMS.get(name, name) for name in plain]
 
 
 def _rows(lines: Iterator[str]) -> Iterator[_Row]:

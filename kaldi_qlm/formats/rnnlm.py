@@ -48,7 +48,7 @@ def read_rnnlm(path: Path) -> RnnlmFile:
 
 def _decode(data: bytes) -> RnnlmFile:
     if not (title := re.search(rb"\nVocabulary:[ \t\r]*\n", data)):
-        raise KeyError(b"Vocabulary:") if b"\n" in data else lone_returns()
+        raise lone_returns() if b"\rVocabulary:" in data else KeyError(b"Vocabulary:")
     head, body = data[: title.start()], data[title.end() :]
     header = {b" ".join(name.split()): value for name, value in re.findall(rb"([^\n:]+):[ \t]*(\S+)", head)}
     names = (b"hidden layer size", b"compression layer size", b"vocabulary size", b"class size", b"direct connections")
