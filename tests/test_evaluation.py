@@ -158,6 +158,13 @@ def test_tuned_weights_follow_their_models_however_the_paths_are_written(models,
     assert Weighting.read(tmp_path / "tuned", models).weights == weights
 
 
+def test_a_dash_is_stdout_for_tune_and_for_the_page(recipe, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert '"weights"' in cli("tune", recipe.lang, recipe.qlm, recipe.text, recipe.decode, "-").out
+    assert "<html" in cli("compare", recipe.lang, recipe.text, recipe.decode, recipe.decode, "--html", "-").out
+    assert not [*tmp_path.iterdir()]
+
+
 def test_tuned_weights_follow_a_model_under_another_name(recipe, tmp_path):
     Weighting((1, 2)).write(tmp_path / "tuned", [recipe.qlm, recipe.arpa])
     (tmp_path / "qlm").symlink_to(recipe.arpa)

@@ -13,7 +13,7 @@ from kaldi_qlm.formats.scratch import leftovers, naming_full_disk, scratch_name,
 Group = dict[Path, Path]
 
 _BUFFER = 1 << 18
-_STANDARD = {"/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}
+_STANDARD = {"-": 1, "/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}
 
 
 @contextmanager
@@ -72,4 +72,5 @@ def check_directory(path: Path) -> None:
 
 def _can_be_replaced(path: Path) -> bool:
     """A named pipe or a device must be written to. So must /dev/stdout, even if it leads to a file."""
-    return (path.is_file() or not path.exists()) and str(path.parent) not in ("/dev", "/dev/fd", "/proc/self/fd")
+    is_stream = str(path) in _STANDARD or str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd")
+    return (path.is_file() or not path.exists()) and not is_stream
