@@ -16,10 +16,18 @@ from workshop import markdown
 TEACHERS = {"lstm": "lstm", "lstm-2": "lstm --seed 1", "qlm": "qlm"}
 # The models of each entry, all of them tuned together.
 ENTRIES = {"QLM": ["taught-qlm"], "combination": ["taught-qlm", "lstm-2", "backwards-lstm"]}
+# The control has no new model, and shows what an insertion penalty and MBR gain by themselves.
+CONTROL, CONTROL_PENALTIES = "penalty alone", (0, -1, -0.5, 0.5, 1, 1.5, 2)
+
+
+def with_mbr(experiment, dev, test, **sweep):
+    """The best path; and MBR, whose LM weight and penalty are picked again around the best path's."""
+    best = experiment.picked(dev, test, **sweep)
+    (lmwt,), (penalty,) = best.lmwts, best.penalties
+    return best, experiment.picked(dev, test, lmwts=[lmwt, 1.2 * lmwt], penalties=[penalty, penalty - 0.6], mbr=True)
 
 
 def contenders(experiment, name, models, first):
-    """The best path at the tuned weights; and MBR, whose LM weight and penalty are picked again around those."""
     also = [part for model in models[1:] for part in ("--also", model)]
     on_dev = [experiment.text("dev"), first.dev]
     options = [*also, "--map", experiment.map, "--mode", "present", "--beam", 4]
@@ -29,11 +37,7 @@ def contenders(experiment, name, models, first):
         for part, source in (("dev", first.dev), ("test", first.test))
     )
     weighting = Weighting.read(tuned)
-    lmwts, penalties = weighting.lmwt * np.array([1, 1.2]), weighting.penalty - np.array([0, 0.6])
-    return (
-        experiment.picked(dev, test, lmwts=[weighting.lmwt], penalties=[weighting.penalty]),
-        experiment.picked(dev, test, lmwts=lmwts.tolist(), penalties=penalties.tolist(), mbr=True),
-    )
+    return with_mbr(experiment, dev, test, lmwts=[weighting.lmwt], penalties=[weighting.penalty])
 
 
 def main():
@@ -51,9 +55,11 @@ def main():
         rows.append([name, dev.perplexity, test.perplexity, test.perplexity_end_uncounted, test.perplexity_without_end])
     report = f"Perplexity.\n\n{markdown(rows)}\n"
 
-    rows, gains = [["system", "first pass", *(f"{entry}{how}" for entry in ENTRIES for how in ("", ", MBR"))]], []
+    titles = [f"{entry}{how}" for entry in (CONTROL, *ENTRIES) for how in ("", ", MBR")]
+    rows, gains = [["system", "first pass", *titles]], []
     for system, first in experiment.systems.items():
         field = [experiment.picked(first.dev, first.test)]
+        field += with_mbr(experiment, first.dev, first.test, penalties=CONTROL_PENALTIES)
         for entry, names in ENTRIES.items():
             field += contenders(experiment, f"{entry}/{system}", [models[name] for name in names], first)
         results = experiment.compared(field)
