@@ -36,7 +36,7 @@ def command(
     evaluation = evaluate(grader, p.open_decode(decode, holds), *p.sweep(lmwt, penalty, tuned), mbr=mbr)
     best = evaluation.best
     if hypotheses:
-        write_transcripts(p.file_or_stdout(hypotheses), best.hypotheses)
+        write_transcripts(hypotheses, best.hypotheses)
     if json:
         summary = {"picked_on_this_set": evaluation.picked_here, "absent": evaluation.absent}
         print_json({**best.summary(), **summary, "sweep": [one.summary() for one in evaluation.results]})

@@ -95,10 +95,6 @@ def sweep(lmwts: str | None, penalties: str | None, tuned: Path | None) -> tuple
     )
 
 
-def file_or_stdout(path: Path | None) -> str | Path:
-    return "-" if path is None or path == Path("-") else path
-
-
 def open_decode(location: str, holds: InputChoice | None, only_job: int | None = None) -> "Decode":
     from kaldi_qlm.formats.decodes import Decode
 

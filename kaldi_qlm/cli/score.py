@@ -27,5 +27,5 @@ def command(
     sentences = read_text(text, not no_keys, loaded.vocabulary)
     with located(text):
         costs = score(loaded, sentences, jobs)
-    with open_output(p.file_or_stdout(output)) as stream:
+    with open_output(output or "-") as stream:
         stream.write("".join(f"{key} {cost:.5f}\n" for key, cost in costs.items()).encode())

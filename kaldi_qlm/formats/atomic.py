@@ -1,6 +1,7 @@
 """Files that appear only when they are complete."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from kaldi_qlm.formats.scratch import leftovers, naming_full_disk, scratch_name,
 Group = dict[Path, Path]
 
 _BUFFER = 1 << 18
-_STANDARD = {"-": 1, "/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}
+_STANDARD = {"/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}
 
 
 @contextmanager
@@ -38,6 +39,13 @@ def together(group: Group | None = None) -> Iterator[Group]:
 
 @contextmanager
 def atomic_file(path: Path, group: Group | None = None) -> Iterator[BinaryIO]:
+    if descriptor := sys.stdout.fileno() if str(path) == "-" else _STANDARD.get(str(path)):
+        sys.stdout.flush()
+        # Opened by name, it would have a second position in its file, and write over itself. Python's own stream
+        # may be unbuffered, and then leaves it unsaid if a write falls short.
+        with os.fdopen(descriptor, "wb", closefd=False) as standard:
+            yield standard
+        return
     check_file(path)
     with naming_full_disk(path), together(group) as group:
         if is_replaced := _can_be_replaced(path):
@@ -45,9 +53,7 @@ def atomic_file(path: Path, group: Group | None = None) -> Iterator[BinaryIO]:
             for leftover in leftovers(path.parent, path):
                 leftover.unlink(missing_ok=True)
             path = group.setdefault(path, path.with_name(scratch_name(path)))
-        # Opened anew, our own stdout would have a second position in its file, and write over itself.
-        target = os.dup(_STANDARD[str(path)]) if str(path) in _STANDARD else path
-        with open(target, "wb" if is_replaced else "ab", _BUFFER) as stream:  # noqa: PTH123
+        with path.open("wb" if is_replaced else "ab", _BUFFER) as stream:
             yield cast(BinaryIO, stream)
 
 
@@ -72,5 +78,5 @@ def check_directory(path: Path) -> None:
 
 def _can_be_replaced(path: Path) -> bool:
     """A named pipe or a device must be written to. So must /dev/stdout, even if it leads to a file."""
-    is_stream = str(path) in _STANDARD or str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd")
+    is_stream = str(path) == "-" or str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd")
     return (path.is_file() or not path.exists()) and not is_stream

@@ -1,4 +1,4 @@
-"""Kaldi's G.carpa: an n-gram trie in one block of 32-bit words, which is mapped and never read whole."""
+"""Kaldi's G.carpa: an n-gram trie in one block of 32-bit words, which is mapped unless it is gzipped."""
 
 import struct
 from dataclasses import dataclass

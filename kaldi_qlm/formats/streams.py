@@ -1,6 +1,6 @@
 """Opening what Kaldi calls extended filenames: a file, `-`, `command |` or `| command`.
 
-Only a `str` is read that way. A `Path` is always a file, whatever characters its name has.
+Only a `str` is read that way. A `Path` is a file, whatever characters its name has; but any output named `-` is stdout.
 """
 
 import io
@@ -47,12 +47,7 @@ def open_input(location: Location, offset: int = 0) -> Iterator[BinaryIO]:
 @contextmanager
 def open_output(location: Location, group: Group | None = None) -> Iterator[BinaryIO]:
     """A stream to `location`, gzipped if it is a file named *.gz. A file appears whole or not at all."""
-    if location == "-":
-        sys.stdout.flush()
-        # Python's own may be unbuffered, and then leaves it unsaid if a write falls short.
-        with os.fdopen(sys.stdout.fileno(), "wb", closefd=False) as stdout:
-            yield stdout
-    elif isinstance(location, str) and location.lstrip().startswith("|"):
+    if isinstance(location, str) and location.lstrip().startswith("|"):
         with _pipe(location.lstrip()[1:], writing=True) as stream:
             yield stream
     elif Path(location).suffix == ".gz":

@@ -60,7 +60,7 @@ def entries_to_rescore(rescorer: Rescorer, decode: Decode) -> Iterator[Entry]:
             f"give {origin} itself, with --job for one file"
         )
     first = {**decode.record["holds"][0], "weight": 1.0} if decode.record and decode.record["holds"] else {}
-    if rescorer.options.old_lm and not agree(first, _described(rescorer.old_lm.name, 1.0)):
+    if first and rescorer.options.old_lm and not agree(first, _described(rescorer.old_lm.name, 1.0)):
         raise InputError(f"{decode.location}: it was rescored before and records the LM in it; leave out --old-lm")
     for entry in decode.entries(with_lm=True):
         if first and not entry.lattice.lm.shape[1]:
